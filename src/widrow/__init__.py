@@ -1,0 +1,76 @@
+"""Learn from data as it arrives.
+
+>>> import widrow as wd
+>>> wd.Regressor().learn([0, 1, 2, 3], [7, 10, 13, 16]).prediction
+array([ 0.,  7., 13., 16.])
+
+The names here are the public interface. Each loads on first use, so that importing widrow
+costs nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from widrow.errors import DivergenceError as DivergenceError
+    from widrow.errors import InputError as InputError
+    from widrow.errors import Notice as Notice
+    from widrow.models.classifier import Classifier as Classifier
+    from widrow.models.load import load as load
+    from widrow.models.regressor import Regressor as Regressor
+    from widrow.models.run import Run as Run
+    from widrow.neuron.activations import Identity as Identity
+    from widrow.neuron.activations import ReLU as ReLU
+    from widrow.neuron.activations import Sigmoid as Sigmoid
+    from widrow.neuron.activations import Step as Step
+    from widrow.neuron.activations import Tanh as Tanh
+    from widrow.neuron.losses import Hinge as Hinge
+    from widrow.neuron.losses import Huber as Huber
+    from widrow.neuron.losses import LogLoss as LogLoss
+    from widrow.neuron.losses import Poisson as Poisson
+    from widrow.neuron.losses import Quantile as Quantile
+    from widrow.neuron.losses import Squared as Squared
+    from widrow.neuron.schedules import Geometric as Geometric
+    from widrow.neuron.schedules import InverseTime as InverseTime
+    from widrow.neuron.schedules import SearchThenConverge as SearchThenConverge
+    from widrow.optimize.result import Result as Result
+    from widrow.rules.implicit import ImplicitSGD as ImplicitSGD
+    from widrow.rules.newton import Newton as Newton
+    from widrow.rules.nlms import NLMS as NLMS
+    from widrow.rules.rls import RLS as RLS
+    from widrow.rules.sgd import LMS as LMS
+    from widrow.rules.sgd import SGD as SGD
+    from widrow.rules.sgd import Delta as Delta
+    from widrow.rules.sgd import Perceptron as Perceptron
+
+__version__ = "0.1.0"
+
+_EXPORTS = {
+    "errors": ["DivergenceError", "InputError", "Notice"],
+    "models.classifier": ["Classifier"],
+    "models.load": ["load"],
+    "models.regressor": ["Regressor"],
+    "models.run": ["Run"],
+    "neuron.activations": ["Identity", "ReLU", "Sigmoid", "Step", "Tanh"],
+    "neuron.losses": ["Hinge", "Huber", "LogLoss", "Poisson", "Quantile", "Squared"],
+    "neuron.schedules": ["Geometric", "InverseTime", "SearchThenConverge"],
+    "optimize.result": ["Result"],
+    "rules.implicit": ["ImplicitSGD"],
+    "rules.newton": ["Newton"],
+    "rules.nlms": ["NLMS"],
+    "rules.rls": ["RLS"],
+    "rules.sgd": ["LMS", "SGD", "Delta", "Perceptron"],
+}
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
+
+if not TYPE_CHECKING:
+    __all__ = sorted(_HOMES)
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'widrow' has no attribute {name!r}")
+        value = globals()[name] = getattr(import_module(f"widrow.{_HOMES[name]}"), name)
+        return value
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

@@ -1,0 +1,190 @@
+"""The one way to build a kernel: numba functions over records, kept in the disk cache.
+
+A `Record` is a dataclass of numbers, arrays and other records. Compiled code reads its
+fields and calls its `@piece` methods as Python would. A `@kernel` is compiled once for
+each combination of record *classes* that it meets, so a new setting compiles nothing.
+
+Compiled code can't allocate: that spares it all reference counting. Scratch space is a
+field of a record, a number that changes lives in an array, and a piece that returns an
+array wraps it in a named tuple.
+"""
+
+import dataclasses
+import hashlib
+import inspect
+import logging
+import sys
+from collections.abc import Callable, Hashable, Iterator
+from functools import cache, partial, wraps
+from pathlib import Path
+from types import FunctionType
+from typing import Any, Generic, ParamSpec, TypeVar
+
+import numba
+import numpy as np
+from numba.core import event
+from numba.extending import overload_method, register_jitable
+from numpy.typing import NDArray
+
+from widrow.linking import PieceCompiler
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+
+F = TypeVar("F", bound=Callable[..., Any])
+P = ParamSpec("P")
+R = TypeVar("R")
+
+# These two fastmath flags vectorise sums; the others would optimise isnan away.
+_OPTIONS: dict[str, Any] = {
+    "error_model": "numpy",
+    "fastmath": {"reassoc", "contract"},
+    "_nrt": False,
+    "no_cfunc_wrapper": True,
+}
+_PIECE_OPTIONS = _OPTIONS | {"forceinline": True, "pipeline_class": PieceCompiler}
+_method_arity: dict[str, int] = {}
+
+
+@cache
+def _field_names(owner: type) -> tuple[str, ...]:
+    return tuple(field.name for field in dataclasses.fields(owner)) or ("_filler",)
+
+
+class _FieldNames:
+    def __get__(self, instance: object, owner: type) -> tuple[str, ...]:
+        return _field_names(owner) if dataclasses.is_dataclass(owner) else ()
+
+
+class Record:
+    """Base of the dataclasses that kernels take. numba sees one as a named tuple."""
+
+    _fields = _FieldNames()
+    _filler = False  # numba can't call a method of an empty tuple
+
+
+def piece(function: F) -> F:
+    """Let compiled code call this function, or this method of a record or named tuple.
+
+    Methods that share a name must take the same number of arguments.
+    """
+    name, arity = function.__name__, function.__code__.co_argcount
+    if function.__qualname__ == name:
+        register_jitable(**_PIECE_OPTIONS)(function)
+    elif name not in _method_arity:
+        _method_arity[name] = arity
+
+        @overload_method(numba.types.BaseNamedTuple, name, strict=False, jit_options=_PIECE_OPTIONS)
+        @wraps(function)
+        def find(record: Any, *_: Any) -> Any:
+            return getattr(record.instance_class, name, None)
+
+    elif _method_arity[name] != arity:
+        raise TypeError(f"Another piece named {name} takes other arguments. Rename this one.")
+    return function
+
+
+class kernel(Generic[P, R]):
+    """A compiled function that Python calls. It releases the GIL and checks no bounds."""
+
+    def __init__(self, function: Callable[P, R]) -> None:
+        self._function = function
+        self._versions: dict[Hashable, Any] = {}
+
+    def __call__(self, *arguments: P.args, **_: P.kwargs) -> R:
+        return self.bind(*arguments, **_)()
+
+    def bind(self, *arguments: P.args, **_: P.kwargs) -> Callable[[], R]:
+        """Fix the arguments, for a call that is repeated while their arrays change."""
+        kinds = tuple(map(_kind, arguments))
+        if kinds not in self._versions:
+            self._versions[kinds] = _build(self._function, kinds)
+        return partial(self._versions[kinds].entry_point, *map(_contents, arguments))
+
+
+def _kind(value: Any) -> Any:
+    """Return all that the machine code assumes of `value`. A read-only input is no new kind."""
+    if isinstance(value, Record):
+        return type(value), tuple(_kind(getattr(value, name)) for name in value._fields)
+    if isinstance(value, np.ndarray):
+        if not (value.flags.c_contiguous and value.flags.aligned):
+            raise TypeError("A kernel takes only aligned, C-contiguous arrays.")
+        return np.ndarray, (value.dtype, value.ndim)
+    return type(value), ()
+
+
+def _contents(value: Any) -> Any:
+    if isinstance(value, Record):
+        return tuple(_contents(getattr(value, name)) for name in value._fields)
+    return value
+
+
+def _numba_type(kind: Any) -> Any:
+    owner, parts = kind
+    if issubclass(owner, Record):
+        return numba.types.NamedTuple([_numba_type(part) for part in parts], owner)
+    if owner is np.ndarray:
+        return numba.types.Array(numba.from_dtype(parts[0]), parts[1], "C")
+    return numba.typeof(owner())
+
+
+def _build(function: Any, kinds: tuple[Any, ...]) -> Any:
+    """Load `function` for these kinds from the disk cache, or compile it."""
+    signature = tuple(map(_numba_type, kinds))
+    # numba watches only the kernel's own file, but names its cache after __qualname__:
+    # a digest there notices an edit to any piece. One file for each signature also keeps
+    # processes that compile at the same time from overwriting each other's index.
+    modules = _with_imports({function.__module__, *_modules_of(kinds)})
+    digest = hashlib.sha256(repr(kinds).encode() + b"".join(map(_source, sorted(modules))))
+    version = FunctionType(function.__code__, function.__globals__)
+    version.__qualname__ = f"{function.__qualname__}_{digest.hexdigest()[:16]}"
+    options = _OPTIONS | {"nogil": True}
+    with event.install_listener("numba:compile", _Announcer()):
+        try:
+            dispatcher = numba.njit([signature], cache=True, **options)(version)
+        except (RuntimeError, OSError):  # no cache folder can be written
+            dispatcher = numba.njit([signature], **options)(version)
+    return dispatcher.overloads[signature]
+
+
+def _modules_of(kinds: tuple[Any, ...]) -> Iterator[str]:
+    for owner, parts in kinds:
+        if issubclass(owner, Record):
+            yield from (base.__module__ for base in owner.__mro__ if issubclass(base, Record))
+            yield from _modules_of(parts)
+
+
+def _with_imports(modules: set[str]) -> set[str]:
+    """Add each of widrow's modules that these take a function or a class from."""
+    found = modules.union(*map(_imports, modules))
+    return found if found == modules else _with_imports(found)
+
+
+@cache
+def _imports(module: str) -> frozenset[str]:
+    values = vars(sys.modules[module]).values()
+    names = (v.__module__ for v in values if inspect.isfunction(v) or inspect.isclass(v))
+    return frozenset(name for name in names if name.startswith(f"{__package__}."))
+
+
+@cache
+def _source(module: str) -> bytes:
+    path = getattr(sys.modules[module], "__file__", None)
+    return Path(path).read_bytes() if path else b""
+
+
+class _Announcer(event.Listener):  # type: ignore[misc]
+    """Says why the first call is slow, once in a process."""
+
+    has_spoken = False
+
+    def on_start(self, _: object) -> None:
+        if not _Announcer.has_spoken:
+            _Announcer.has_spoken = True
+            logging.getLogger("widrow").warning(
+                "widrow is compiling kernels for this machine. Later runs reuse them."
+            )
+
+    def on_end(self, _: object) -> None:
+        pass

@@ -1,0 +1,1 @@
+"""The parts of one neuron: its activation, its loss and its step size."""

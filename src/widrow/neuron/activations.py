@@ -1,0 +1,144 @@
+"""Activations: the φ of y = φ(w·x + b).
+
+The pieces are written in NumPy's terms, so one source serves a kernel's scalars and a
+user's arrays.
+"""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from widrow.compiled import Floats, Record, piece
+from widrow.settings import positive, validate
+
+
+@piece
+def sigmoid(v: Any) -> Any:
+    """Return 1/(1 + exp(-v)), without overflow."""
+    small = np.exp(-np.abs(v))
+    return np.maximum(small, (v >= 0) * 1.0) / (1 + small)
+
+
+@piece
+def softplus(v: Any) -> Any:
+    """Return log(1 + exp(v)), without overflow."""
+    return np.maximum(v, 0.0) + np.log1p(np.exp(-np.abs(v)))
+
+
+@piece
+def log_sum_exp(scores: Floats) -> float:
+    """Return the logarithm of a softmax's denominator, without overflow."""
+    largest, total = scores[0], 0.0
+    for score in scores:
+        largest = max(largest, score)
+    for score in scores:
+        total += np.exp(score - largest)
+    return float(largest + np.log(total))
+
+
+class Activation(Record):
+    """Base of the activations. Each is callable on arrays and has a `derivative`."""
+
+    negative: ClassVar[float] = -1.0
+    """The target that stands for "not this class". The other target is 1."""
+
+    def __call__(self, v: ArrayLike) -> Floats:
+        output: Floats = self.output(np.asarray(v, np.float64))
+        return output
+
+    def derivative(self, v: ArrayLike) -> Floats:
+        """Return φ′(v)."""
+        gain: Floats = self.gain(np.asarray(v, np.float64))
+        return gain
+
+    def output(self, v: Any) -> Any:
+        """The piece for φ(v)."""
+        raise NotImplementedError
+
+    def gain(self, v: Any) -> Any:
+        """The piece for φ′(v)."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Identity(Activation):
+    """φ(v) = v."""
+
+    @piece
+    def output(self, v: Any) -> Any:
+        return v * 1.0
+
+    @piece
+    def gain(self, v: Any) -> Any:
+        return (v == v) * 1.0
+
+
+@dataclass(frozen=True)
+class Step(Activation):
+    """φ(v) = 1 for v ≥ 0, else 0. By convention its derivative is 1.
+
+    >>> Step()([-1, 0, 1])
+    array([0., 1., 1.])
+    """
+
+    negative = 0.0
+
+    @piece
+    def output(self, v: Any) -> Any:
+        return (v >= 0) * 1.0
+
+    @piece
+    def gain(self, v: Any) -> Any:
+        return (v == v) * 1.0
+
+
+@dataclass(frozen=True)
+class Sigmoid(Activation):
+    """φ(v) = 1/(1 + exp(-slope·v)).
+
+    >>> Sigmoid(slope=2).derivative([0])
+    array([0.5])
+    """
+
+    slope: float = 1.0
+    negative = 0.0
+
+    def __post_init__(self) -> None:
+        validate(self, slope=positive)
+
+    @piece
+    def output(self, v: Any) -> Any:
+        return sigmoid(self.slope * v)
+
+    @piece
+    def gain(self, v: Any) -> Any:
+        small = np.exp(-np.abs(self.slope * v))  # φ(1 - φ) would lose the upper tail
+        return self.slope * small / (1 + small) ** 2
+
+
+@dataclass(frozen=True)
+class Tanh(Activation):
+    """φ(v) = tanh(v)."""
+
+    @piece
+    def output(self, v: Any) -> Any:
+        return np.tanh(v)
+
+    @piece
+    def gain(self, v: Any) -> Any:
+        return 1 - np.tanh(v) ** 2
+
+
+@dataclass(frozen=True)
+class ReLU(Activation):
+    """φ(v) = max(v, 0). By convention its derivative at 0 is 1."""
+
+    @piece
+    def output(self, v: Any) -> Any:
+        return np.maximum(v, 0.0)
+
+    @piece
+    def gain(self, v: Any) -> Any:
+        return (v >= 0) * 1.0

@@ -1,0 +1,34 @@
+"""The step that still holds after it is taken: g = -L′(m + v·g)."""
+
+import math
+
+from widrow.compiled import piece
+from widrow.neuron.losses import Loss
+
+_NEWTON_STEPS = 8  # past these, the curvature is a poor guide, and bisection is sure
+
+
+@piece
+def implicit_descent(loss: Loss, m: float, v: float, y: float) -> float:
+    """Return g, where a step of g moves the score from m to m + v·g.
+
+    Newton's method from 0. It doubles until it has bracketed the root, and bisects
+    whenever it would leave the bracket.
+    """
+    g, near, far = 0.0, 0.0, math.inf
+    sign = math.copysign(1.0, loss.descent(m, y))
+    for attempt in range(200):
+        u = m + v * sign * g
+        excess = sign * loss.descent(u, y) - g
+        step = excess / (1 + v * loss.curvature(u, y))
+        if abs(step) <= 1e-15 * g or abs(v * step) < 1e-15 * abs(u):
+            return sign * (g + step)
+        if excess > 0:
+            near = g
+        else:
+            far = g
+        if attempt < _NEWTON_STEPS and near < g + step < far:
+            g += step
+        else:
+            g = 2 * g if far == math.inf else (near + far) / 2
+    return sign * g

@@ -1,0 +1,255 @@
+"""Losses: what a score v = w·x + b costs when the target is y."""
+
+import math
+from dataclasses import dataclass
+
+from widrow.compiled import Record, piece
+from widrow.errors import InputError
+from widrow.neuron.activations import Activation, Identity, ReLU, Sigmoid, Step, sigmoid, softplus
+from widrow.settings import instance, number, positive, validate
+
+
+class Loss(Record):
+    """Base of the losses. Kernels call the pieces; models and rules read the properties."""
+
+    def cost(self, v: float, y: float) -> float:
+        """Return L(v, y)."""
+        raise NotImplementedError
+
+    def descent(self, v: float, y: float) -> float:
+        """Return -∂L/∂v: for squared loss, the error."""
+        raise NotImplementedError
+
+    def curvature(self, v: float, y: float) -> float:
+        """Return ∂²L/∂v², or a stand-in that is never negative. Only smooth losses have one."""
+        raise NotImplementedError
+
+    @piece
+    def output(self, v: float) -> float:
+        """Return the prediction for a score."""
+        return v
+
+    @property
+    def smooth(self) -> bool:
+        """Whether the loss has a `curvature`."""
+        return type(self).curvature is not Loss.curvature
+
+    @property
+    def negative(self) -> float:
+        """The target that stands for "not this class". The other target is 1."""
+        return -1.0
+
+    @property
+    def target_range(self) -> tuple[float, float]:
+        """The least and the greatest target that make sense."""
+        return -math.inf, math.inf
+
+    @property
+    def in_target_units(self) -> bool:
+        """Whether the score is the prediction, so that shifting both changes nothing."""
+        return False
+
+    @property
+    def log_odds(self) -> float:
+        """The factor from a score to log odds, or 0 if the loss gives no probability."""
+        return 0.0
+
+    @property
+    def runaway(self) -> tuple[float, float]:
+        """(a, b): a score past a + b·max|y| can only come from a step that is too large.
+
+        A loss whose `descent` is bounded can't run away.
+        """
+        return math.inf, 0.0
+
+    def steepest(self, largest_target: float) -> float:
+        """Return the greatest curvature near an optimum, which limits a stable step."""
+        return 1.0
+
+
+@dataclass(frozen=True)
+class Squared(Loss):
+    """Half the squared error of the activation's output: ½(y - φ(v))²."""
+
+    activation: Activation = Identity()
+
+    def __post_init__(self) -> None:
+        validate(self, activation=instance(Activation, "an activation, such as Sigmoid()"))
+
+    @piece
+    def cost(self, v: float, y: float) -> float:
+        return 0.5 * (y - self.output(v)) ** 2
+
+    @piece
+    def descent(self, v: float, y: float) -> float:
+        return (y - self.output(v)) * float(self.activation.gain(v))
+
+    @piece
+    def curvature(self, v: float, y: float) -> float:
+        return float(self.activation.gain(v)) ** 2  # Gauss-Newton: the rest can be negative
+
+    @piece
+    def output(self, v: float) -> float:
+        return float(self.activation.output(v))
+
+    @property
+    def smooth(self) -> bool:
+        return self.activation != Step()
+
+    @property
+    def negative(self) -> float:
+        return self.activation.negative
+
+    @property
+    def in_target_units(self) -> bool:
+        return self.activation == Identity()
+
+    @property
+    def log_odds(self) -> float:
+        return self.activation.slope if isinstance(self.activation, Sigmoid) else 0.0
+
+    @property
+    def runaway(self) -> tuple[float, float]:
+        return (1e6, 1e6) if self.activation in (Identity(), ReLU()) else (math.inf, 0.0)
+
+
+@dataclass(frozen=True)
+class LogLoss(Loss):
+    """Logistic regression: log(1 + exp(v)) - y·v, for targets 0 and 1."""
+
+    @piece
+    def cost(self, v: float, y: float) -> float:
+        return float(y * softplus(-v) + (1 - y) * softplus(v))
+
+    @piece
+    def descent(self, v: float, y: float) -> float:
+        return y - self.output(v)
+
+    @piece
+    def curvature(self, v: float, y: float) -> float:
+        small = math.exp(-abs(v))
+        return small / (1 + small) ** 2
+
+    @piece
+    def output(self, v: float) -> float:
+        return float(sigmoid(v))
+
+    @property
+    def negative(self) -> float:
+        return 0.0
+
+    @property
+    def target_range(self) -> tuple[float, float]:
+        return 0.0, 1.0
+
+    @property
+    def log_odds(self) -> float:
+        return 1.0
+
+
+@dataclass(frozen=True)
+class Hinge(Loss):
+    """The support vector machine's loss: max(0, 1 - y·v), for targets ±1."""
+
+    @piece
+    def cost(self, v: float, y: float) -> float:
+        return max(0.0, 1 - y * v)
+
+    @piece
+    def descent(self, v: float, y: float) -> float:
+        return y if y * v < 1 else 0.0
+
+    @property
+    def target_range(self) -> tuple[float, float]:
+        return -1.0, 1.0
+
+
+@dataclass(frozen=True)
+class Huber(Loss):
+    """Squared for errors up to `delta`, in the target's units, and linear beyond."""
+
+    delta: float
+
+    def __post_init__(self) -> None:
+        validate(self, delta=positive)
+
+    @piece
+    def cost(self, v: float, y: float) -> float:
+        held = min(abs(y - v), self.delta)
+        return held * (abs(y - v) - held / 2)
+
+    @piece
+    def descent(self, v: float, y: float) -> float:
+        return min(max(y - v, -self.delta), self.delta)
+
+    @piece
+    def curvature(self, v: float, y: float) -> float:
+        return self.delta / max(abs(y - v), self.delta)  # the weight of reweighted least squares
+
+    @property
+    def in_target_units(self) -> bool:
+        return True
+
+
+@dataclass(frozen=True)
+class Poisson(Loss):
+    """For counts: exp(v) - y·v. The prediction is exp(v)."""
+
+    @piece
+    def cost(self, v: float, y: float) -> float:
+        return math.exp(v) - y * v
+
+    @piece
+    def descent(self, v: float, y: float) -> float:
+        return y - math.exp(v)
+
+    @piece
+    def curvature(self, v: float, y: float) -> float:
+        return math.exp(v)
+
+    @piece
+    def output(self, v: float) -> float:
+        return math.exp(v)
+
+    @property
+    def target_range(self) -> tuple[float, float]:
+        return 0.0, math.inf
+
+    @property
+    def runaway(self) -> tuple[float, float]:
+        return 100.0, 0.0
+
+    def steepest(self, largest_target: float) -> float:
+        return max(largest_target, 1.0)
+
+
+@dataclass(frozen=True)
+class Quantile(Loss):
+    """The pinball loss, whose optimum has a share `q` of the targets below the prediction."""
+
+    q: float
+
+    def __post_init__(self) -> None:
+        validate(self, q=number("between 0 and 1", lambda q: 0 < q < 1))
+
+    @piece
+    def cost(self, v: float, y: float) -> float:
+        return (y - v) * self.descent(v, y)
+
+    @piece
+    def descent(self, v: float, y: float) -> float:
+        return self.q if y > v else self.q - 1
+
+    @property
+    def in_target_units(self) -> bool:
+        return True
+
+
+any_loss = instance(Loss, "a loss, such as Huber(1.0)")
+
+
+def smooth_loss(name: str, value: Loss) -> Loss:
+    """Check the loss of a rule that needs curvature."""
+    if not any_loss(name, value).smooth:
+        raise InputError(f"{value} has no curvature for this rule to use. Give it to SGD instead.")
+    return value

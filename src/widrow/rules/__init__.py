@@ -1,0 +1,1 @@
+"""Update rules: arrays in, arrays out. `base` says what a rule is; `registry` lists them."""

@@ -1,0 +1,205 @@
+"""What a rule is: frozen settings that start a `Learner`, which holds the state and the maths."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from widrow.compiled import Floats, Integers, Record, piece
+from widrow.errors import DivergenceError
+from widrow.neuron.losses import LogLoss, Loss, Squared
+from widrow.rules.rows import Batch, Row, dot, is_usable
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What a model asks a rule to learn."""
+
+    features: int
+    outputs: int = 1
+    """One neuron for a number or for two classes; one for each class if there are more."""
+    classifies: bool = False
+    intercept: bool = True
+    standardize: bool = True
+    sparse: bool = False
+    start: Floats | None = None
+    """Outputs × (1 + features): the first bias and weights. Later features start at 0."""
+
+    def loss(self, chosen: Loss | None) -> Loss:
+        """Return the rule's loss, or the model's own if the rule names none."""
+        return chosen or (LogLoss() if self.classifies else Squared())
+
+    def zeros(self, *trailing: int) -> Floats:
+        """Return zeros for each output: by default a bias and a weight for each feature."""
+        return np.zeros((self.outputs, *(trailing or (1 + self.features,))))
+
+    def starting_weights(self) -> Floats:
+        weights = self.zeros()
+        if self.start is not None:
+            weights[: self.start.shape[0], : self.start.shape[1]] = self.start
+        return weights
+
+    def common(self, loss: Loss, *, anchored: bool | None = None) -> dict[str, Any]:
+        """Return the fields that every `Learner` has."""
+        if anchored is None:
+            wanted = self.standardize and not self.classifies and self.start is None
+            anchored = wanted and loss.in_target_units
+        return {
+            "loss": loss,
+            "constant": float(self.intercept),
+            "anchored": anchored and self.intercept,
+            "origin": self.zeros(1) if self.start is None else self.starting_weights(),
+            "rows": np.zeros(1, np.int64),
+        }
+
+
+class Progress(NamedTuple):
+    """A learner's cost after one iteration of a fit. The last one says why it stopped."""
+
+    cost: float
+    converged: bool = False
+    message: str = ""
+    notice: bool = False
+    """Whether the user should hear the message."""
+
+
+@dataclass(frozen=True)
+class Epochs:
+    """How `fit` was asked to pass over the rows."""
+
+    count: int | None
+    shuffle: bool
+    seed: int
+
+
+@dataclass(kw_only=True)
+class Learner(Record):
+    """A rule at work. A subclass adds its state, and `predict`, `update` and `solve`.
+
+    Array fields are the state: models copy, save and grow them with no help from the rule.
+    Growth pads an array at its far end with a fresh learner's values, so put the bias first,
+    and outputs on the first axis. A field named with an underscore is scratch, and not saved.
+    """
+
+    loss: Loss
+    constant: float
+    """The input that the bias weighs: 1, or 0 without an intercept."""
+    anchored: bool
+    """Whether the first target becomes the origin, so that a large offset is not an error."""
+    origin: Floats
+    """A fixed part of each score: a bias and, for a `start`, weights on the raw features."""
+    rows: Integers
+
+    def predict(self, x: Row, scores: Floats) -> None:
+        """Write each output's score, its `offset` included."""
+        raise NotImplementedError
+
+    def update(self, x: Row, targets: Floats, weight: float, scores: Floats) -> None:
+        """Learn the row that `predict` has just scored. `rows` already counts it."""
+        raise NotImplementedError
+
+    def solve(self, k: int, w: Floats) -> None:
+        """Write output k's bias and weights on the raw features, without the origin."""
+        raise NotImplementedError
+
+    def mirror(self, k: int) -> None:
+        """Make output k score the opposite class. A subclass negates its own state too."""
+        self.origin[k] *= -1
+
+    def welcome(self, k: int) -> None:
+        """Prepare output k, which is fresh, for a class that has just appeared."""
+
+    def penalty(self) -> float:
+        """Return what the weights add to the mean loss."""
+        return 0.0
+
+    @property
+    def joint(self) -> bool:
+        """Whether many classes share a softmax. If not, each stands against the rest."""
+        return False
+
+    @piece
+    def has_diverged(self, x: Row, scores: Floats) -> bool:
+        """Whether finite scores are already past saving."""
+        return False
+
+    @piece
+    def offset(self, x: Row, k: int) -> float:
+        """Return the origin's part of output k's score."""
+        origin = self.origin[k]
+        return float(origin[0] + dot(x, origin[1:]) if len(origin) > 1 else origin[0])
+
+    @piece
+    def learn(self, batch: Batch) -> int:
+        """Predict each row, then learn it. Return the row that diverged, or the row count."""
+        return self.learn_singly(batch, 0, len(batch.scores))
+
+    @piece
+    def learn_singly(self, batch: Batch, start: int, stop: int) -> int:
+        for i in range(start, stop):
+            if not self.visit(batch, i):
+                return i
+        return stop
+
+    @piece
+    def visit(self, batch: Batch, i: int) -> bool:
+        """Predict and learn row i. A row that fails, or isn't usable, changes nothing."""
+        x, scores, weight = batch.rows.row(i), batch.scores[i], batch.weight(i)
+        if not is_usable(x):
+            scores[:] = math.nan
+            return True
+        self.predict(x, scores)
+        for k in range(len(scores)):
+            if not math.isfinite(scores[k]):
+                return False
+        if weight > 0:
+            if self.has_diverged(x, scores):
+                return False
+            if self.anchored and self.rows[0] == 0:
+                for k in range(len(scores)):
+                    self.origin[k, 0] = batch.targets[i, k]
+            self.rows[0] += 1
+            self.update(x, batch.targets[i], weight, scores)
+        return True
+
+    @piece
+    def predict_all(self, batch: Batch) -> None:
+        """Score each row and learn none."""
+        for i in range(len(batch.scores)):
+            x = batch.rows.row(i)
+            if is_usable(x):
+                self.predict(x, batch.scores[i])
+            else:
+                batch.scores[i, :] = math.nan
+
+    @piece
+    def coefficients(self, out: Floats) -> None:
+        """Write each output's bias and weights on the raw features."""
+        for k in range(len(out)):
+            self.solve(k, out[k])
+            for j in range(self.origin.shape[1]):
+                out[k, j] += self.origin[k, j]
+
+
+class Rule:
+    """Base of the rules. A subclass is a frozen dataclass of settings, listed in the registry."""
+
+    takes_start: ClassVar[bool] = False
+
+    def start(self, problem: Problem) -> Learner:
+        """Return a learner that has seen nothing."""
+        raise NotImplementedError
+
+    def fit(self, learner: Any, batch: Batch, epochs: Epochs) -> Iterator[Progress]:
+        """Take a fresh learner to the optimum, yielding after each iteration."""
+        raise NotImplementedError
+
+    def check_streams(self) -> None:
+        """Raise if the rule can only `fit`."""
+
+    def divergence(self, learner: Any, batch: Batch, row: int) -> DivergenceError:
+        """Word the failure of a learner that is about to be discarded."""
+        remedy = "its numbers overflowed. Check this row and the ones before it for absurd values."
+        return DivergenceError(type(self).__name__, row, remedy)

@@ -1,0 +1,153 @@
+"""Averaged implicit SGD: the tuning-free rule for many features."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from widrow.compiled import Floats, piece
+from widrow.neuron.activations import sigmoid
+from widrow.neuron.implicit_step import implicit_descent
+from widrow.neuron.losses import LogLoss, Loss, smooth_loss
+from widrow.rules.base import Epochs, Learner, Problem, Progress, Rule
+from widrow.rules.epochs import Patience, run_epochs
+from widrow.rules.rows import Batch, Row, add_scaled, dot
+from widrow.rules.scalers import Centred, Scaled
+from widrow.settings import optional, validate
+
+
+@dataclass(frozen=True)
+class ImplicitSGD(Rule):
+    """Gradient descent with no step size: the default for sparse or very wide input.
+
+        w ← w + g·d,   g = -L′(the score after this step),   d[j] = η[j]·(x[j] - mean[j])/s[j]²
+
+    Taking the slope after the step keeps any η stable, so η starts large and falls with
+    each feature's count. The model uses a running mean of the weights, which lags a
+    drifting stream. Costs O(features) a row, and O(non-zeros) on sparse rows.
+
+    >>> x = np.random.default_rng(0).uniform(0, 1e6, 2000)
+    >>> model = wd.Regressor(ImplicitSGD())
+    >>> _ = model.learn(x, 3 * x + 7)
+    >>> model.weights.round(3)
+    array([3.])
+    """
+
+    loss: Loss | None = None
+    takes_start = True
+
+    def __post_init__(self) -> None:
+        validate(self, loss=optional(smooth_loss))
+
+    def start(self, problem: Problem) -> "Averaged":
+        loss = problem.loss(self.loss)
+        centre = problem.standardize and problem.intercept and not problem.sparse
+        return Averaged(
+            **problem.common(loss),
+            scaler=(Centred if centre else Scaled).start(problem.features),
+            logistic=loss == LogLoss(),
+            weights=problem.zeros(),
+            lags=problem.zeros(),
+            mass=np.zeros(1),
+            entries=np.zeros(1),
+            mean_weight=np.zeros(1),
+            gains=np.ones(problem.outputs),
+            gain_curvatures=np.zeros(problem.outputs),
+            _direction=np.zeros(problem.features),
+        )
+
+    def fit(self, learner: Learner, batch: Batch, epochs: Epochs) -> Iterator[Progress]:
+        return run_epochs(self, learner, batch, epochs, Patience(share=1e-4, epochs=5))
+
+
+@dataclass(kw_only=True)
+class Averaged(Learner):
+    """The mean of the weights, with weight t² on step t, is weights - lags/mass."""
+
+    scaler: Scaled
+    logistic: bool
+    weights: Floats
+    lags: Floats
+    mass: Floats
+    entries: Floats
+    """The count of non-zero inputs in all rows, the constant included."""
+    mean_weight: Floats
+    gains: Floats
+    """Large steps inflate logistic weights and averaging doesn't undo it. This factor does."""
+    gain_curvatures: Floats
+    _direction: Floats
+
+    @piece
+    def predict(self, x: Row, scores: Floats) -> None:
+        z = self.scaler.shifted(x)
+        for k in range(len(scores)):
+            w, lag = self.weights[k], self.lags[k]
+            mean = w[0] + dot(z, w[1:]) - (lag[0] + dot(z, lag[1:])) / max(self.mass[0], 1.0)
+            scores[k] = self.offset(x, k) + self.gains[k] * mean
+
+    @piece
+    def update(self, x: Row, targets: Floats, weight: float, scores: Floats) -> None:
+        t = float(self.rows[0])
+        self.mean_weight[0] += (weight - self.mean_weight[0]) / t
+        share = weight / self.mean_weight[0]  # only the ratios of sample weights matter
+        self.scaler.measure(x)
+        z = self.scaler.shifted(x)
+        bias_step, reach = self.aim(z)
+        d = z.with_values(self._direction)
+        for k in range(len(scores)):
+            w, lag, offset = self.weights[k], self.lags[k], self.offset(x, k)
+            m = offset + w[0] + dot(z, w[1:])
+            g = share * implicit_descent(self.loss, m, share * reach, targets[k])
+            w[0] += g * bias_step
+            lag[0] += self.mass[0] * g * bias_step
+            add_scaled(w[1:], d, g)
+            add_scaled(lag[1:], d, self.mass[0] * g)
+            if self.logistic:
+                self.calibrate(k, scores[k] - offset, sigmoid(scores[k]), targets[k], share)
+        self.mass[0] += t * t
+
+    @piece
+    def aim(self, z: Row) -> tuple[float, float]:
+        """Write the direction d. Return the bias's part of it, and how far it moves z's score."""
+        self.entries[0] += self.constant
+        count = 0
+        for value in z.values:
+            count += value != 0
+        self.entries[0] += count
+        per_row = max(self.entries[0], 1.0) / self.rows[0]
+        initial, fall = (8 if self.logistic else 4) / per_row, 1 / (30 * per_row)
+        bias_step = reach = self.constant * initial / math.sqrt(1 + self.rows[0] * fall)
+        for entry in range(len(z.values)):
+            j = int(z.feature(entry))
+            mean, count_j, squares = (
+                self.scaler.mean_of(j),
+                self.scaler.nonzeros[j],
+                self.scaler.squares[j],
+            )
+            deviation = z.values[entry] - mean
+            d = initial * deviation * count_j / (squares * math.sqrt(1 + count_j * fall))
+            d = d if squares > 0 else 0.0
+            self._direction[entry] = d
+            reach += d * deviation
+            bias_step -= d * mean
+        return bias_step, reach
+
+    @piece
+    def calibrate(self, k: int, score: float, q: float, y: float, share: float) -> None:
+        """Take a damped Newton step on the logarithm of the gain."""
+        slope = share * (y - q) * score
+        faded = self.gain_curvatures[k] * (1 - 1 / self.rows[0]) ** 4
+        self.gain_curvatures[k] = faded + share * q * (1 - q) * score**2
+        self.gains[k] *= math.exp(slope / (10 + self.gain_curvatures[k] + abs(slope)))
+
+    @piece
+    def solve(self, k: int, w: Floats) -> None:
+        for j in range(len(w)):
+            w[j] = self.gains[k] * (self.weights[k, j] - self.lags[k, j] / max(self.mass[0], 1.0))
+        self.scaler.unshift(w)
+
+    def mirror(self, k: int) -> None:
+        super().mirror(k)
+        self.weights[k] *= -1
+        self.lags[k] *= -1

@@ -1,0 +1,96 @@
+"""Every rule by name, for the command line, model files, the shared tests and the benchmarks."""
+
+import ast
+import difflib
+import inspect
+from typing import Any
+
+from widrow.errors import InputError, quoted
+from widrow.neuron.activations import Identity, ReLU, Sigmoid, Step, Tanh
+from widrow.neuron.losses import Hinge, Huber, LogLoss, Poisson, Quantile, Squared
+from widrow.neuron.schedules import Geometric, InverseTime, SearchThenConverge
+from widrow.rules.base import Rule
+from widrow.rules.implicit import ImplicitSGD
+from widrow.rules.newton import Newton
+from widrow.rules.nlms import NLMS
+from widrow.rules.rls import RLS
+from widrow.rules.sgd import LMS, SGD, Delta, Perceptron
+
+RULES: dict[type[Rule], tuple[str, ...]] = {
+    SGD: (
+        "SGD(0.01)",
+        "SGD(InverseTime(0.2), batch_size=4, momentum=0.5, l1=0.001, l2=0.01, average=True)",
+        "SGD(0.01, l1=0.001, l2=0.01)",
+    ),
+    LMS: ("LMS(0.01)",),
+    Delta: ("Delta(0.1)",),
+    Perceptron: ("Perceptron()",),
+    NLMS: ("NLMS()",),
+    RLS: ("RLS()", "RLS(half_life=50)"),
+    Newton: ("Newton()",),
+    ImplicitSGD: ("ImplicitSGD()",),
+}
+"""Each rule, with settings that work on standardised rows. Tests and benchmarks run them all."""
+
+_PARTS = (
+    *(Identity, Step, Sigmoid, Tanh, ReLU),
+    *(Squared, LogLoss, Hinge, Huber, Poisson, Quantile),
+    *(Geometric, InverseTime, SearchThenConverge),
+)
+_CONSTANTS = {"true": True, "false": False, "none": None}
+_LONGEST = 1_000
+
+
+def parse_rule(text: str) -> Rule:
+    """Build a rule from its call, in any letter case. Nothing in the text is run.
+
+    >>> parse_rule("sgd(0.1, huber(2), average=true)") == SGD(0.1, Huber(2), average=True)
+    True
+    """
+    try:
+        if len(text) > _LONGEST:
+            raise InputError(f"A rule may have up to {_LONGEST:,} characters.")
+        rule = _value(ast.parse(text.strip(), mode="eval").body)
+    except (SyntaxError, RecursionError, MemoryError):
+        rule = None
+    if not isinstance(rule, Rule):
+        raise InputError(
+            f'{quoted(text)} is not a rule. Write a call such as "rls(half_life=500)",'
+            f" of one of {', '.join(kind.__name__ for kind in RULES)}."
+        )
+    return rule
+
+
+def _value(node: ast.expr) -> Any:
+    match node:
+        case ast.Constant(value=int() | float() | None as value):
+            return value
+        case ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=int() | float() as size)):
+            return -size
+        case ast.Name(id=name) if name.lower() in _CONSTANTS:
+            return _CONSTANTS[name.lower()]
+        case ast.Name(id=name):
+            return _call(name, [], {})
+        case ast.Call(func=ast.Name(id=name), args=arguments, keywords=keywords):
+            named = {str(keyword.arg).lower(): _value(keyword.value) for keyword in keywords}
+            return _call(name, [_value(argument) for argument in arguments], named)
+    raise SyntaxError
+
+
+def _call(name: str, arguments: list[Any], named: dict[str, Any]) -> Any:
+    kinds = {kind.__name__.lower(): kind for kind in (*RULES, *_PARTS)}
+    key = name.lower().replace("_", "")
+    if key not in kinds:
+        close = difflib.get_close_matches(key, kinds, n=1)
+        hint = f"Did you mean {kinds[close[0]].__name__}? " if close else ""
+        rules = ", ".join(kind.__name__ for kind in RULES)
+        raise InputError(
+            f"There is no rule, loss or schedule {quoted(name)}. {hint}Rules: {rules}."
+        )
+    signature = inspect.signature(kinds[key])
+    try:
+        signature.bind(*arguments, **named)
+    except TypeError as error:
+        takes = ", ".join(signature.parameters) or "no settings"
+        raise InputError(f"{kinds[key].__name__}: {error}. It takes {takes}.") from None
+    return kinds[key](*arguments, **named)

@@ -1,0 +1,174 @@
+"""Rows as kernels see them. Dense and sparse rows share one interface, so a rule has one source."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from widrow.compiled import Floats, Mask, Record, kernel, piece
+
+LARGEST = 1e100
+"""The limit on a row's length and on a target. Squares and their sums then stay finite."""
+
+
+class DenseRow(NamedTuple):
+    """A value for every feature."""
+
+    values: Floats
+
+    @piece
+    def feature(self, entry: int) -> int:
+        """Return the feature that `values[entry]` belongs to."""
+        return entry
+
+    @piece
+    def with_values(self, values: Floats) -> "DenseRow":
+        """Return a row of the same pattern, over the start of `values`."""
+        return DenseRow(values[: len(self.values)])
+
+    @piece
+    def minus(self, shift: Floats, z: Floats) -> None:
+        """Write the whole row, less `shift`, to `z`."""
+        for j in range(len(self.values)):
+            z[j] = self.values[j] - shift[j]
+
+
+class SparseRow(NamedTuple):
+    """Values for some features, each at most once. The rest are 0."""
+
+    values: Floats
+    features: NDArray[np.uint32]
+
+    @piece
+    def feature(self, entry: int) -> np.uint32:
+        feature: np.uint32 = self.features[entry]
+        return feature
+
+    @piece
+    def with_values(self, values: Floats) -> "SparseRow":
+        return SparseRow(values[: len(self.values)], self.features)
+
+    @piece
+    def minus(self, shift: Floats, z: Floats) -> None:
+        for j in range(len(shift)):
+            z[j] = -shift[j]
+        add_scaled(z, self, 1.0)
+
+
+Row = DenseRow | SparseRow
+
+
+@piece
+def dot(x: Row, w: Floats) -> float:
+    """Return w·x."""
+    total = 0.0
+    for entry in range(len(x.values)):
+        total += x.values[entry] * w[x.feature(entry)]
+    return total
+
+
+@piece
+def add_scaled(w: Floats, x: Row, gain: float) -> None:
+    """w ← w + gain·x."""
+    for entry in range(len(x.values)):
+        w[x.feature(entry)] += gain * x.values[entry]
+
+
+@piece
+def energy(x: Row) -> float:
+    """Return ‖x‖²."""
+    total = 0.0
+    for entry in range(len(x.values)):
+        total += x.values[entry] * x.values[entry]
+    return total
+
+
+@piece
+def is_usable(x: Row) -> bool:
+    """Whether the row is free of NaN, infinity and absurd values."""
+    return energy(x) < LARGEST * LARGEST
+
+
+@piece
+def copy(source: Floats, to: Floats) -> None:
+    """Copy to the start of `to`. A slice assignment would allocate."""
+    for j in range(len(source)):
+        to[j] = source[j]
+
+
+class Rows(Record):
+    """Base of the layouts that rows come in."""
+
+    def row(self, i: int) -> Row:
+        """Return row i, which may be overwritten by the next call."""
+        raise NotImplementedError
+
+    def part(self, start: int, stop: int) -> "Rows":
+        """Return a view of these rows."""
+        raise NotImplementedError
+
+
+@dataclass
+class DenseRows(Rows):
+    """A matrix."""
+
+    matrix: Floats
+
+    @piece
+    def row(self, i: int) -> DenseRow:
+        return DenseRow(self.matrix[i])
+
+    def part(self, start: int, stop: int) -> "DenseRows":
+        return DenseRows(self.matrix[start:stop])
+
+
+@dataclass
+class SparseRows(Rows):
+    """Compressed sparse rows. Unsigned indices spare the kernels a test for negative ones."""
+
+    values: Floats
+    features: NDArray[np.uint32]
+    starts: NDArray[np.uint64]
+
+    @piece
+    def row(self, i: int) -> SparseRow:
+        start, stop = self.starts[i], self.starts[i + 1]
+        return SparseRow(self.values[start:stop], self.features[start:stop])
+
+    def part(self, start: int, stop: int) -> "SparseRows":
+        return SparseRows(self.values, self.features, self.starts[start : stop + 1])
+
+
+@dataclass
+class Batch(Record):
+    """Rows to learn, and the place for each one's scores before its update."""
+
+    rows: Rows
+    targets: Floats
+    """Rows × outputs, NaN where missing."""
+    weights: Floats
+    """Empty if every row weighs 1."""
+    scores: Floats
+    """Rows × outputs. A row that isn't usable gets NaN."""
+
+    @piece
+    def weight(self, i: int) -> float:
+        """Return row i's weight, which is 0 if it is not to be learned."""
+        if math.isnan(self.targets[i, 0]):
+            return 0.0
+        return float(self.weights[i]) if len(self.weights) else 1.0
+
+
+def usable(rows: Rows, count: int) -> Mask:
+    """Return which of the rows a kernel would accept."""
+    mask = np.empty(count, np.bool_)
+    _mark_usable(rows, mask)
+    return mask
+
+
+@kernel
+def _mark_usable(rows: Rows, mask: Mask) -> None:
+    for i in range(len(mask)):
+        mask[i] = is_usable(rows.row(i))

@@ -1,0 +1,185 @@
+"""Stochastic gradient descent, and the names under which people know its special cases."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import KW_ONLY, dataclass
+
+import numpy as np
+
+from widrow.errors import DivergenceError, InputError
+from widrow.neuron.activations import Activation, Sigmoid, Step
+from widrow.neuron.losses import Loss, Squared, any_loss
+from widrow.neuron.schedules import Schedule, number_or_schedule
+from widrow.rules.base import Epochs, Problem, Progress, Rule
+from widrow.rules.descent import Descent
+from widrow.rules.descent_options import BatchDescent, LazyDescent
+from widrow.rules.epochs import Patience, run_epochs
+from widrow.rules.rows import Batch
+from widrow.rules.scalers import measure_all
+from widrow.settings import brief, not_negative, number, optional, switch, validate, whole
+
+
+@dataclass(frozen=True)
+class GradientRule(Rule):
+    """What the rules with a step size share."""
+
+    step_size: float | Schedule
+    takes_start = True
+
+    def __post_init__(self) -> None:
+        validate(self, step_size=number_or_schedule)
+
+    def fit(self, learner: Descent, batch: Batch, epochs: Epochs) -> Iterator[Progress]:
+        # The cost has one optimum only if the features' units hold still.
+        measure_all(learner.scaler, batch)
+        learner.measures = False
+        patience = self._patience(learner.loss)
+        yield from run_epochs(self, learner, batch, epochs, patience, learner.end_epoch)
+        learner.measures = True
+
+    def _patience(self, loss: Loss) -> Patience:
+        # A perceptron's count of mistakes wanders until it drops to zero.
+        return Patience(epochs=math.inf) if loss == Squared(Step()) else Patience()
+
+    def divergence(self, learner: Descent, batch: Batch, row: int) -> DivergenceError:
+        stable = learner.stable_step(batch, row if learner.measures else 0)
+        unit = 10.0 ** (math.floor(math.log10(stable)) - 1)
+        stable = float(f"{math.floor(stable / unit) * unit:.2g}")
+        remedy = (
+            f"step_size={brief(self.step_size)} is too large for this input."
+            f" Use less than {stable:g}, or the default rule, which has no step size."
+        )
+        return DivergenceError(type(self).__name__, row, remedy, stable)
+
+
+@dataclass(frozen=True)
+class SGD(GradientRule):
+    """Gradient descent on any loss: on one row, a mini-batch, or all rows at once.
+
+        g = mean of ∂L/∂v · x over the batch, + l2·w
+        m ← momentum·m + g;   w ← w - step_size·m;   then |w| shrinks by step_size·l1
+
+    `batch_size=None` takes all rows, in `fit`. With `average`, the model uses the mean of
+    the weights after each update. Costs O(features) a row; on sparse rows O(non-zeros),
+    except that batches, momentum, and `l1` with `average` touch every weight at each update.
+
+    >>> model = wd.Regressor(SGD(0.5, wd.Huber(1.0)), intercept=False, standardize=False)
+    >>> model.learn([1, 1, 1], [9, 9, 9]).prediction
+    array([0. , 0.5, 1. ])
+    """
+
+    loss: Loss | None = None
+    _: KW_ONLY
+    batch_size: int | None = 1
+    momentum: float = 0.0
+    l1: float = 0.0
+    l2: float = 0.0
+    average: bool = False
+
+    def __post_init__(self) -> None:
+        validate(
+            self,
+            step_size=number_or_schedule,
+            loss=optional(any_loss),
+            batch_size=optional(whole(1)),
+            momentum=number("at least 0 and below 1", lambda momentum: 0 <= momentum < 1),
+            l1=not_negative,
+            l2=not_negative,
+            average=switch,
+        )
+
+    def start(self, problem: Problem) -> Descent:
+        fields = Descent.fields_for(problem, self.step_size, problem.loss(self.loss))
+        row_by_row = self.batch_size == 1 and not self.momentum
+        if row_by_row and not (self.l1 or self.l2 or self.average):
+            return Descent(**fields)
+        fields |= {"l1": self.l1, "l2": self.l2, "average": self.average}
+        if row_by_row and problem.sparse and not (self.l1 and self.average):
+            return LazyDescent(
+                **fields,
+                scale=np.ones(1),
+                scales=np.zeros(1),
+                debt=np.zeros(1),
+                paid=problem.zeros(),
+                corrections=problem.zeros(),
+            )
+        return BatchDescent(
+            **fields,
+            batch_size=self.batch_size or 0,  # 0 never fills: the epoch's end takes the step
+            momentum=self.momentum,
+            gathered=problem.zeros(),
+            pending=np.zeros(1, np.int64),
+            velocity=problem.zeros(),
+            means=fields["weights"].copy(),
+        )
+
+    def check_streams(self) -> None:
+        if self.batch_size is None:
+            raise InputError(
+                "SGD(batch_size=None) steps on all rows at once, so it can only fit."
+                " To learn from a stream, give it a batch_size."
+            )
+
+    def _patience(self, loss: Loss) -> Patience:
+        if self.batch_size is None and loss.smooth:  # no noise hides the last digits
+            return Patience(share=1e-14, epochs=10 / (1 - self.momentum), limit=20_000)
+        return super()._patience(loss)
+
+
+@dataclass(frozen=True)
+class LMS(GradientRule):
+    """Widrow and Hoff's least mean squares.
+
+        w ← w + step_size · e · x
+
+    Keep step_size well under 2/E‖x‖². Costs O(features) a row.
+
+    >>> wd.Regressor(LMS(0.5), intercept=False, standardize=False).learn([1, 1], [2, 2]).error
+    array([2., 1.])
+    """
+
+    def start(self, problem: Problem) -> Descent:
+        return SGD(self.step_size, Squared()).start(problem)
+
+
+@dataclass(frozen=True)
+class Delta(GradientRule):
+    """The delta rule: squared error through any activation.
+
+        w ← w + step_size · e · φ′(v) · x
+
+    Costs O(features) a row.
+
+    >>> model = wd.Classifier(Delta(1.0), standardize=False)
+    >>> _ = model.learn([2], [1])
+    >>> model.weights
+    array([0.25])
+    """
+
+    activation: Activation = Sigmoid()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        Squared(self.activation)  # checks it
+
+    def start(self, problem: Problem) -> Descent:
+        return SGD(self.step_size, Squared(self.activation)).start(problem)
+
+
+@dataclass(frozen=True)
+class Perceptron(GradientRule):
+    """Rosenblatt's rule, which moves only on a mistake.
+
+        w ← w + step_size · (y - step(v)) · x
+
+    It stops on separable classes and never settles on noisy ones. Costs O(features) a row.
+
+    >>> both = [[0, 0], [0, 1], [1, 0], [1, 1]]
+    >>> wd.Classifier(Perceptron()).fit(both, [0, 0, 0, 1]).predict(both)
+    array([0, 0, 0, 1])
+    """
+
+    step_size: float | Schedule = 1.0
+
+    def start(self, problem: Problem) -> Descent:
+        return SGD(self.step_size, Squared(Step())).start(problem)

@@ -1,0 +1,138 @@
+"""RLS on four rows for each pass over the factor.
+
+One row at a time waits on a chain of divisions. Four rows give the core independent work,
+and the same answer to rounding. A sweep can't open a pivot, so it works on a copy of the
+factor and gives up when a row might: the caller then takes those rows singly.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from widrow.compiled import Floats, Record, piece
+from widrow.lanes import LANES, aligned_zeros, load, store
+from widrow.rules.factor import ARITHMETIC, Factor, add_energy, faded
+from widrow.rules.rows import Batch, copy, is_usable
+
+
+@dataclass
+class Sweep(Record):
+    """The working copy, and four staged rows."""
+
+    upper: Floats
+    diagonal: Floats
+    theta: Floats
+    z: Floats
+    energies: Floats
+    """Row r holds the columns' energies before staged row r; row 4, after all of them."""
+
+    @classmethod
+    def start(cls, width: int) -> "Sweep":
+        padded = -(-width // LANES) * LANES
+        square, rows = aligned_zeros(width, padded), aligned_zeros(4, padded)
+        return cls(square, np.zeros(width), np.zeros(width), rows, np.zeros((5, width)))
+
+    @piece
+    def take(self, factor: Factor, energies: Floats) -> None:
+        _copy_factor(factor, Factor(self.upper, self.diagonal, self.theta))
+        copy(energies, self.energies[4])
+
+    @piece
+    def give(self, factor: Factor, energies: Floats) -> None:
+        _copy_factor(Factor(self.upper, self.diagonal, self.theta), factor)
+        copy(self.energies[4], energies)
+
+    @piece
+    def absorb(
+        self, batch: Batch, i: int, constant: float, shift: Floats, origin: float, forgetting: float
+    ) -> int:
+        """Predict and learn rows i to i + 3. Return how many were learned, or -1 to give up."""
+        w0, y0, f0, m0 = self.stage(batch, i, 0, constant, shift, origin, forgetting)
+        w1, y1, f1, m1 = self.stage(batch, i, 1, constant, shift, origin, forgetting)
+        w2, y2, f2, m2 = self.stage(batch, i, 2, constant, shift, origin, forgetting)
+        w3, y3, f3, m3 = self.stage(batch, i, 3, constant, shift, origin, forgetting)
+        learned = (w0 > 0) + (w1 > 0) + (w2 > 0) + (w3 > 0)
+        heaviest = max(1.0, w0, w1, w2, w3)
+        z, before = self.z, self.energies
+        for k in range(len(self.diagonal)):
+            d, theta = self.diagonal[k], self.theta[k]
+            if d == 0:
+                for r in range(4):
+                    if heaviest * z[r, k] ** 2 > ARITHMETIC * before[r, k]:
+                        return -1
+                continue
+            u0, u1, u2, u3 = z[0, k], z[1, k], z[2, k], z[3, k]
+            d, theta, a0, b0, m0 = _rotation(faded(d, f0, before[0, k]), theta, u0, w0, y0, m0)
+            d, theta, a1, b1, m1 = _rotation(faded(d, f1, before[1, k]), theta, u1, w1, y1, m1)
+            d, theta, a2, b2, m2 = _rotation(faded(d, f2, before[2, k]), theta, u2, w2, y2, m2)
+            d, theta, a3, b3, m3 = _rotation(faded(d, f3, before[3, k]), theta, u3, w3, y3, m3)
+            self.diagonal[k], self.theta[k] = d, theta
+            w0, w1, w2, w3 = w0 * a0, w1 * a1, w2 * a2, w3 * a3
+            # Whole vectors only: what lands left of the diagonal is never read.
+            for j in range((k + 1) & -LANES, z.shape[1], LANES):
+                x = load(self.upper[k], j)
+                x = _rotate(x, z[0], j, u0, a0, b0)
+                x = _rotate(x, z[1], j, u1, a1, b1)
+                x = _rotate(x, z[2], j, u2, a2, b2)
+                x = _rotate(x, z[3], j, u3, a3, b3)
+                store(self.upper[k], j, x)
+        scores = batch.scores[i : i + 4]
+        scores[0, 0], scores[1, 0] = origin + m0, origin + m1
+        scores[2, 0], scores[3, 0] = origin + m2, origin + m3
+        return learned
+
+    @piece
+    def stage(
+        self,
+        batch: Batch,
+        i: int,
+        r: int,
+        constant: float,
+        shift: Floats,
+        origin: float,
+        forgetting: float,
+    ) -> tuple[float, float, float, float]:
+        """Put row i + r in place r. Return its weight, target, forgetting and first score."""
+        x, weight = batch.rows.row(i + r), batch.weight(i + r)
+        z, before, after = self.z[r], self.energies[r], self.energies[4]
+        copy(after, before)
+        if not is_usable(x):
+            z[:] = 0.0
+            return 0.0, 0.0, 1.0, math.nan
+        z[0] = constant
+        x.minus(shift[1:], z[1:])
+        if weight == 0:
+            return 0.0, 0.0, 1.0, 0.0
+        add_energy(after, z, weight, forgetting)
+        return weight, batch.targets[i + r, 0] - origin, forgetting, 0.0
+
+
+@piece
+def _rotation(
+    d: float, theta: float, u: float, w: float, y: float, m: float
+) -> tuple[float, float, float, float, float]:
+    """Return the new pivot and θ, the rotation (a, b), and the score so far."""
+    new = d + w * u * u
+    inverse = 1 / new
+    a, b = d * inverse, w * u * inverse
+    return new, a * theta + b * (y - m), a, b, m + u * theta
+
+
+@piece
+def _rotate(x: Any, z: Floats, j: int, u: float, a: float, b: float) -> Any:
+    """Eliminate with lanes x of U's row from z, and return their new value."""
+    old = load(z, j)
+    store(z, j, old - u * x)
+    return a * x + b * old
+
+
+@piece
+def _copy_factor(source: Factor, to: Factor) -> None:
+    width = len(source.diagonal)
+    copy(source.diagonal, to.diagonal)
+    copy(source.theta, to.theta)
+    for k in range(width):
+        to.upper[k, : k + 1] = 0.0
+        copy(source.upper[k, k + 1 : width], to.upper[k, k + 1 :])
