@@ -1,0 +1,46 @@
+"""Arrow's arrays as columns."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from widrow.errors import InputError
+from widrow.io.table import Coded, Column, Dates
+
+
+def from_arrow(array: Any, name: str | None) -> Column:
+    """Convert an Arrow array, chunked or not."""
+    if isinstance(array, pa.ChunkedArray):
+        array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+    kind = array.type
+    if pa.types.is_temporal(kind):
+        return Dates(len(array))
+    if pa.types.is_nested(kind):
+        raise InputError(f"Cells of type {kind} can't be used. Leave the column out.", column=name)
+    if kind == pa.float64():
+        return _view(array, np.float64, missing=np.nan)
+    if pa.types.is_floating(kind) or pa.types.is_decimal(kind):
+        return from_arrow(array.cast(pa.float64()), name)
+    if pa.types.is_integer(kind) and not array.null_count:
+        return _view(array, str(kind), missing=0)
+    is_categorical = pa.types.is_dictionary(kind)
+    coded = array if is_categorical else array.dictionary_encode()
+    values = [*coded.dictionary.to_pylist(), None]
+    codes = _view(coded.indices, str(coded.indices.type), missing=len(values) - 1)
+    is_empty_text = len(values) == 1 and "string" in str(kind)
+    return Coded(codes, values, is_categorical or is_empty_text)
+
+
+def _view(array: Any, dtype: Any, missing: float) -> NDArray[Any]:
+    """Read the buffers directly: `to_numpy` would import pandas, which takes half a second."""
+    if len(array) == 0:
+        return np.empty(0, dtype)
+    validity, data = array.buffers()
+    stop = array.offset + len(array)
+    values: NDArray[Any] = np.frombuffer(data, dtype, stop)[array.offset :]
+    if not array.null_count:
+        return values
+    valid = np.unpackbits(np.frombuffer(validity, np.uint8), count=stop, bitorder="little")
+    return np.where(valid[array.offset :], values, np.array(missing))

@@ -1,0 +1,34 @@
+"""Files that are replaced whole or not at all."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """Open a draft beside `path`, which takes its place if the block ends without an error."""
+    if Path(path).exists() and not Path(path).is_file():  # a pipe or a device can't be replaced
+        with open(path, "wb") as stream:
+            yield stream
+        return
+    target = Path(path).resolve()  # a link keeps pointing at the file
+    draft = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.part")
+    try:
+        with draft.open("xb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        if target.exists():
+            shutil.copymode(target, draft)
+        os.replace(draft, target)
+    except OSError as error:
+        if error.filename == str(draft):
+            error.filename = os.fspath(path)
+        raise
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,120 @@
+"""What the text in a cell means: a number in some notation, a flag, a date, or just text."""
+
+import math
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from widrow.errors import quoted
+
+Kind = Literal["number", "flag", "date", "text"]
+
+MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null"})
+MISSING_NUMBER = MISSING | {"none", "?"}
+"""Among text, "None" is often a real category."""
+FLAGS = {"true": True, "false": False}
+
+_SPACERS = "' \u2019\u00a0\u202f"
+
+
+def _number_pattern(point: str, groups: str) -> re.Pattern[str]:
+    grouped = rf"[1-9]\d{{0,2}}(?:[{groups}{_SPACERS}]\d{{3}})+"
+    digits = rf"(?:(?:{grouped}|\d+)(?:[{point}]\d*)?|[{point}]\d+)"
+    return re.compile(rf"[-+\u2212]?(?:{digits}(?:e[-+]?\d+)?|inf(?:inity)?)", re.I | re.ASCII)
+
+
+_NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
+_PLAIN = {
+    ".": str.maketrans("\u2212", "-", "," + _SPACERS),
+    ",": str.maketrans(",\u2212", ".-", "." + _SPACERS),
+}
+_DRESSED_NUMBER = re.compile(r"[-+(]?[$€£¥]?\s?-?[\d.,' ]*\d[\d.,]*\s?[%$€£¥]?\)?")
+_WHOLE = re.compile(r"(-?\d+)[.,]0+")
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DAY = r"\d{1,2}(?:st|nd|rd|th|\.)?"
+_DATE = re.compile(
+    rf"(?:[a-z]+,?\ )?(?: \d{{4}}([-/.])\d\d?\1\d\d? | \d\d?([-/.])\d\d?\2(?:\d{{4}}|\d\d)"
+    rf" | {_DAY}[-/\ ]?{_MONTH}[-/,\ ]*\d{{2,4}} | {_MONTH}[-/\ ]{_DAY}[-/,\ ]+\d{{2,4}}"
+    rf" | \d{{4}}[-/\ ]{_MONTH}[-/\ ]\d\d? )(?:[T,\ ].*)?",
+    re.I | re.VERBOSE,
+)
+
+
+def guess_kind(cells: Iterable[str]) -> Kind:
+    """Go by most of a column's cells, so that one bad number is an error, not a category."""
+    written = [cell for cell in map(str.strip, cells) if cell.lower() not in MISSING]
+    known = [cell for cell in written if cell.lower() not in MISSING_NUMBER]
+    if not known:
+        return "text" if written else "number"
+    half = len(known) / 2
+    if sum(cell.lower() in FLAGS for cell in known) > half:
+        return "flag"
+    others = [cell for cell in known if not _NUMBER["."].fullmatch(cell)]
+    if sum(bool(_DATE.fullmatch(cell)) for cell in others) > half:
+        return "date"
+    words = sum(not (_NUMBER[","].fullmatch(c) or _DRESSED_NUMBER.fullmatch(c)) for c in others)
+    return "text" if words > half else "number"
+
+
+@dataclass(frozen=True)
+class Notation:
+    """How a file writes numbers."""
+
+    decimal: str | None
+    """The decimal mark, or None while no cell has settled it."""
+    trusts_point: bool
+    """Whether 1.234 is taken at face value meanwhile. Between semicolons it may be 1234."""
+
+    @classmethod
+    def of(cls, cells: Iterable[str], separator: str, decimal: str | None) -> "Notation":
+        """Settle the decimal mark by the cells that can be read in one way only."""
+        if decimal is None:
+            votes = 0
+            for cell in map(str.strip, set(cells)):
+                votes += bool(_NUMBER["."].fullmatch(cell)) - bool(_NUMBER[","].fullmatch(cell))
+            decimal = None if votes == 0 else "." if votes > 0 else ","
+        return cls(decimal, trusts_point=separator != ";")
+
+    def number(self, cell: str) -> float:
+        """Return a cell's number, or NaN if it is missing. Raise ValueError for anything else."""
+        cell = cell.strip()
+        marks = self.decimal or ("." if self.trusts_point and "," not in cell else ".,")
+        readings = {float(cell.translate(_PLAIN[m])) for m in marks if _NUMBER[m].fullmatch(cell)}
+        if len(readings) == 1:
+            return readings.pop()
+        if cell.lower() in MISSING_NUMBER:
+            return math.nan
+        if readings:
+            low, high = sorted(readings, key=abs)
+            raise AmbiguousNumber(
+                f'{quoted(cell)} may mean {low:g} or {high:g}. Pass `decimal="."` or `decimal=","`.'
+            )
+        raise ValueError(f"{quoted(cell)} is not a number.")
+
+    def flag(self, cell: str) -> bool | float:
+        word = cell.strip().lower()
+        return FLAGS[word] if word in FLAGS else self.number(cell)
+
+    def text(self, cell: str) -> str | None:
+        """Return a category, spelled as a data frame of the same file would spell it."""
+        cell = cell.strip()
+        if (word := cell.lower()) in MISSING or word in FLAGS:
+            return None if word in MISSING else word.title()
+        if whole := _WHOLE.fullmatch(cell):
+            return whole[1]
+        is_decimal = self.decimal == "," and _NUMBER[","].fullmatch(cell)
+        return cell.translate(_PLAIN[","]) if is_decimal else cell
+
+
+class AmbiguousNumber(ValueError):
+    """A number that depends on the decimal mark."""
+
+
+def as_label(text: str | None) -> str | float | None:
+    """Return the label that a category stands for: a flag, a number, or itself."""
+    if text is None or text.lower() in FLAGS:
+        return text and FLAGS[text.lower()]
+    if re.fullmatch(r"[-+]?(0|[1-9]\d{0,17})", text):
+        return int(text)
+    return float(text) if re.fullmatch(r"[-+]?\d*\.\d+([eE][-+]?\d\d?)?", text) else text

@@ -1,0 +1,183 @@
+"""CSV and its kin, in blocks.
+
+Arrow parses a block in which every line is a row of plain cells. Python's csv module takes
+any other, slowly: it alone knows each row's line, skips filler and words the errors.
+"""
+
+import csv
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, BinaryIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from widrow.errors import InputError
+from widrow.io.arrow import from_arrow
+from widrow.io.cells import MISSING_NUMBER, AmbiguousNumber, Kind, Notation, guess_kind
+from widrow.io.chunks import LONGEST_RECORD, Chunks, unclosed_quote
+from widrow.io.layout import BadQuote, Layout, entries
+from widrow.io.source import SAMPLE_ROWS, Block, Dialect, located
+from widrow.io.table import Coded, Column, Dates, Table, coded_from
+
+_THREADS = 2
+_NULLS = [spelling for word in MISSING_NUMBER for spelling in (word, word.upper(), word.title())]
+
+
+class Delimited:
+    """A text file or stream with a header."""
+
+    def __init__(
+        self, stream: BinaryIO, name: str, size: int | None, wanted: str | None, dialect: Dialect
+    ) -> None:
+        csv.field_size_limit(LONGEST_RECORD)
+        self._stream, self._name, self._size, self._decimal = stream, name, size, dialect.decimal
+        self._chunks = Chunks(stream, name, dialect.encoding)
+        self._head = self._chunks.read_lines(1, least=3 * SAMPLE_ROWS)
+        self._chunks.encoded(self._head, 1)
+        try:
+            self._layout = layout = Layout.of(self._head, wanted, dialect.separator)
+        except InputError as error:
+            raise located(error, name) from None
+        self._places = {name: j for j, name in enumerate(layout.names) if name}
+        self.kinds: dict[str, Kind] = {k: guess_kind(self._sampled(k)) for k in self._places}
+
+    def blocks(self, kinds: dict[str, Kind]) -> Iterator[Block]:
+        """Parse a few blocks ahead of the one that is being learned."""
+        numeric = [name for name in kinds if "number" in (kinds[name], self.kinds[name])]
+        cells = (cell for name in numeric for cell in self._sampled(name))
+        notation = Notation.of(cells, self._layout.separator, self._decimal)
+        line, ahead = self._layout.header_end + 1, deque[Future[Block]]()
+        text = "".join(self._head.split("\n", line - 1)[line - 1 :])
+        with ThreadPoolExecutor(_THREADS) as pool:
+            while text:
+                text = self._chunks.completed(text, line, self._layout.separator)
+                data = self._chunks.encoded(text, line)
+                lines = range(line, line + np.count_nonzero(np.frombuffer(data, np.uint8) == 10))
+                share = self._stream.tell() / self._size if self._size else None
+                ahead.append(pool.submit(self._block, text, data, lines, kinds, notation, share))
+                if len(ahead) > _THREADS:
+                    yield ahead.popleft().result()
+                line = lines.stop
+                text = self._chunks.read_lines(line)
+            while ahead:
+                yield ahead.popleft().result()
+
+    def _sampled(self, name: str) -> list[str]:
+        return [cells[self._places[name]] for cells in self._layout.sample]
+
+    def _block(
+        self,
+        text: str,
+        data: bytes,
+        lines: Sequence[int],
+        kinds: dict[str, Kind],
+        notation: Notation,
+        share: float | None,
+    ) -> Block:
+        table = self._parse_plain(data, len(lines), kinds, notation)
+        if table is None:
+            raw, lines = self._parse_any(text, lines[0], kinds)
+            try:
+                table = Table(len(lines), _interpreted(raw, kinds, notation))
+            except InputError as error:
+                raise located(error, f"{self._name}, line {lines[error.row or 0]}") from None
+        return Block(table, f"{self._name}, line", lines, share)
+
+    def _parse_plain(
+        self, data: bytes, rows: int, kinds: dict[str, Kind], notation: Notation
+    ) -> Table | None:
+        """Return None for a block in which Arrow might see something other than `_parse_any`."""
+        separator, names = self._layout.separator, self._layout.names
+        is_unsure = notation.decimal is None and not notation.trusts_point and b"." in data
+        has_padded_quote = b'"' in data and f'{separator} "'.encode() in data
+        if separator == " " or is_unsure or has_padded_quote:
+            return None
+        keys = {name: str(self._places[name]) for name in kinds}
+        text_type = pa.dictionary(pa.int32(), pa.string())
+        types = {keys[k]: pa.float64() if kinds[k] == "number" else text_type for k in kinds}
+        try:
+            parsed = pyarrow.csv.read_csv(
+                pa.BufferReader(data),
+                pyarrow.csv.ReadOptions(
+                    column_names=list(map(str, range(len(names)))),
+                    use_threads=False,
+                    block_size=len(data) + 1,
+                ),
+                pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True),
+                pyarrow.csv.ConvertOptions(
+                    column_types=types,
+                    include_columns=list(types),
+                    null_values=_NULLS,
+                    decimal_point=notation.decimal or ".",
+                ),
+            )
+            raw = {name: from_arrow(parsed[key], name) for name, key in keys.items()}
+            columns = _interpreted(raw, kinds, notation)
+        except (pa.ArrowInvalid, InputError):
+            return None
+        is_plain = parsed.num_rows == rows and not _may_have_blank_row(columns, rows)
+        return Table(rows, columns) if is_plain else None
+
+    def _parse_any(
+        self, text: str, first_line: int, kinds: dict[str, Kind]
+    ) -> tuple[dict[str, Column], list[int]]:
+        width, rows, lines = len(self._layout.names), [], []
+        try:
+            for line, _, cells in entries(text, self._layout.separator, strict=True):
+                if len(cells) == width:
+                    rows.append(cells)
+                    lines.append(first_line + line - 1)
+                elif not cells[0].startswith("#"):
+                    raise InputError(
+                        f"{self._name}, line {first_line + line - 1}: This row has {len(cells)}"
+                        f" fields, but the header has {width}. Fix the row, and put any cell"
+                        f" that holds {self._layout.separator!r} in quotes."
+                    )
+        except BadQuote as error:
+            raise unclosed_quote(self._name, first_line + error.args[0] - 1) from None
+        places = self._places
+        return {name: coded_from([cells[places[name]] for cells in rows]) for name in kinds}, lines
+
+
+def _interpreted(
+    raw: dict[str, Column], kinds: dict[str, Kind], notation: Notation
+) -> dict[str, Column]:
+    """Turn columns of text into their kinds, reading each distinct cell once."""
+    columns = dict(raw)
+    for name, column in raw.items():
+        if not isinstance(column, Coded):
+            continue
+        if kinds[name] == "date":
+            columns[name] = Dates(len(column))
+        elif kinds[name] == "text":
+            levels = [(cell and notation.text(cell)) or None for cell in column.values]
+            columns[name] = Coded(column.codes, levels, is_categorical=True)
+        else:
+            read = notation.flag if kinds[name] == "flag" else notation.number
+            columns[name] = np.array(list(_read_all(column, name, read)), np.float64)[column.codes]
+    return columns
+
+
+def _read_all(column: Coded, name: str, read: Callable[[str], Any]) -> Iterator[Any]:
+    for code, cell in enumerate(column.values):
+        try:
+            yield read(cell or "")
+        except ValueError as error:
+            remedy = " Fix the cell, or name the column in `ignore` or `categorical`."
+            problem = str(error) + ("" if isinstance(error, AmbiguousNumber) else remedy)
+            raise InputError(problem, row=column.first_rows()[code], column=name) from None
+
+
+def _may_have_blank_row(columns: dict[str, Column], rows: int) -> bool:
+    is_blank = np.ones(rows, np.bool_)
+    for column in columns.values():
+        if isinstance(column, Coded):
+            is_blank &= np.array([value is None for value in column.values])[column.codes]
+        elif isinstance(column, np.ndarray):
+            is_blank &= np.isnan(column)
+        if not is_blank.any():
+            return False
+    return True

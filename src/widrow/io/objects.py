@@ -1,0 +1,185 @@
+"""Tables from what users hold in Python: arrays, sparse matrices, data frames and dicts."""
+
+import datetime
+import sys
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from widrow.errors import InputError
+from widrow.io.table import Coded, Column, Dates, Table, coded_from, position_names
+
+_DATE_TYPES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
+
+
+def as_table(data: Any) -> Table:
+    """Convert many rows."""
+    if isinstance(data, Table):
+        return data
+    if isinstance(data, Iterator):
+        data = list(data)
+    if isinstance(data, Mapping):
+        return _from_columns(data.items())
+    if isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
+        return _from_dicts(data)
+    if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(data):
+        return _from_sparse(data)
+    if (frame := _frame_or_series(data)) is not None:
+        if hasattr(frame, "columns"):
+            return _from_columns((name, frame.get_column(name)) for name in frame.columns)
+        name, column = as_column(data, "X")
+        return Table(len(column), {name or "x0": column}, is_named=name is not None)
+    array = _as_array(data, "X")
+    if array.ndim not in (1, 2):
+        raise InputError(f"X must be rows × features, but its shape is {array.shape}.")
+    matrix = array[:, None] if array.ndim == 1 else array
+    if matrix.dtype.kind in "biuf":
+        return Table(len(matrix), matrix=matrix, is_named=False)
+    names = position_names(matrix.shape[1])
+    columns = {name: _from_array(cells, name) for name, cells in zip(names, matrix.T, strict=True)}
+    return Table(len(matrix), columns, is_named=False)
+
+
+def as_row(data: Any) -> Table:
+    """Convert one row: a dict, a pandas row, a sequence, a number, or a table of one row."""
+    if hasattr(data, "index") and hasattr(data, "to_dict") and data.ndim == 1:
+        is_positional = list(data.index) == list(range(len(data)))
+        data = data.to_numpy() if is_positional else data.to_dict()
+    if isinstance(data, Mapping):
+        return _from_dicts([data])
+    if hasattr(data, "tocsr"):
+        data = data.reshape(1, -1) if data.ndim == 1 else data
+    elif _frame_or_series(data) is None and (array := _as_array(data, "x")).ndim < 2:
+        data = array.reshape(1, -1)
+    table = as_table(data)
+    if table.length != 1:
+        raise InputError(f"x must be one row, but it has {table.length}. Use learn or predict.")
+    return table
+
+
+def as_column(data: Any, what: str) -> tuple[str | None, Column]:
+    """Convert a target or sample weights. Return its name too, if it has one."""
+    native = None if isinstance(data, Table) else _frame_or_series(data)
+    if isinstance(data, Table) or hasattr(native, "columns"):
+        columns = as_table(data).columns
+        if len(columns) != 1:
+            raise InputError(f"{what} must be one column, but it has {len(columns)}.")
+        return next(iter(columns.items()))
+    if native is not None:
+        name = None if native.name in (None, "") else str(native.name)
+        return name, _from_series(native, name)
+    array = _as_array(list(data) if isinstance(data, Iterator) else data, what)
+    if array.ndim == 0 or array.shape[1:] not in ((), (1,)):
+        raise InputError(f"{what} must have one value for each row, not the shape {array.shape}.")
+    return None, _from_array(array.reshape(-1), None)
+
+
+def _frame_or_series(data: Any) -> Any:
+    if isinstance(data, np.ndarray | list | tuple | range | float | int):
+        return None
+    import narwhals as nw
+
+    try:
+        wrapped = nw.from_native(data, allow_series=True, pass_through=True)
+    except nw.exceptions.DuplicateError:
+        raise _repeated(map(str, data.columns)) from None
+    if isinstance(wrapped, nw.LazyFrame):
+        return wrapped.collect()
+    return wrapped if isinstance(wrapped, nw.DataFrame | nw.Series) else None
+
+
+def _as_array(data: Any, what: str) -> NDArray[Any]:
+    if isinstance(data, np.ma.MaskedArray):
+        return np.where(np.ma.getmaskarray(data), np.array(None), data.data)
+    try:
+        array = np.asarray(data)
+    except ValueError:
+        raise InputError(f"The rows of {what} differ in length. Give each the same.") from None
+    if array.dtype.kind in "cV":
+        raise InputError(f"{what} must hold real numbers or text, not {array.dtype}.")
+    if array.dtype.kind in "US" and not isinstance(data, np.ndarray):
+        return np.array(data, object)  # or numbers beside text would turn into text
+    return array
+
+
+def _from_columns(items: Iterable[tuple[Any, Any]]) -> Table:
+    items = [(str(name), data) for name, data in items]
+    if any(np.isscalar(data) or data is None for _, data in items):
+        raise InputError("X is one row. Use learn_one or predict_one, or put it in a list.")
+    columns = {name: as_column(data, f'Column "{name}"')[1] for name, data in items}
+    if len(columns) < len(items):
+        raise _repeated(name for name, _ in items)
+    lengths = {len(column) for column in columns.values()}
+    if len(lengths) > 1:
+        raise InputError(f"The columns of X differ in length: {sorted(lengths)}.")
+    return Table(lengths.pop() if lengths else 0, columns)
+
+
+def _repeated(names: Iterable[str]) -> InputError:
+    name = Counter(names).most_common(1)[0][0]
+    return InputError("Two columns have this name. Rename or drop one.", column=name)
+
+
+def _from_dicts(rows: list[Any] | tuple[Any, ...]) -> Table:
+    present: dict[str, list[int]] = {}
+    cells: dict[str, list[Any]] = {}
+    for i, row in enumerate(rows):
+        if not isinstance(row, Mapping):
+            raise InputError("This row is not a dict, as the first one is.", row=i)
+        for key, value in row.items():
+            present.setdefault(str(key), []).append(i)
+            cells.setdefault(str(key), []).append(value)
+    columns = {name: _from_values(values, name) for name, values in cells.items()}
+    return Table(len(rows), columns, present={k: np.array(v) for k, v in present.items()})
+
+
+def _from_sparse(data: Any) -> Table:
+    if data.dtype.kind not in "biuf":
+        raise InputError(f"X must hold real numbers, not {data.dtype}.")
+    matrix = (data.reshape(-1, 1) if data.ndim == 1 else data).tocsr()
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    return Table(matrix.shape[0], matrix=matrix, is_named=False)
+
+
+def _from_series(series: Any, name: str | None) -> Column:
+    from pyarrow import ArrowException
+
+    from widrow.io.arrow import from_arrow
+
+    try:
+        array = series.to_arrow()
+    except (ArrowException, TypeError, OverflowError):  # pandas lets a column mix types
+        return _from_values(series.to_list(), name)
+    return from_arrow(array, name)
+
+
+def _from_array(array: NDArray[Any], name: str | None) -> Column:
+    if array.dtype.kind in "biuf":
+        return array
+    return Dates(len(array)) if array.dtype.kind in "mM" else _from_values(array.tolist(), name)
+
+
+def _from_values(cells: list[Any], name: str | None) -> Column:
+    if set(map(type, cells)) == {float}:
+        return np.array(cells)
+    try:
+        column = coded_from(cells)
+    except TypeError as error:
+        raise InputError(f"A cell must be a number or text: {error}.", column=name) from None
+    values = [_plain(value) for value in column.values]
+    known = [value for value in values if value is not None]
+    if known and all(isinstance(value, _DATE_TYPES) for value in known):
+        return Dates(len(cells))
+    return Coded(column.codes, values)
+
+
+def _plain(value: Any) -> Any:
+    """Return a Python value for a NumPy one, and None for each way of being missing."""
+    if type(value).__name__ == "NAType" or value != value:
+        return None
+    return value.item() if isinstance(value, np.number | np.bool_ | np.str_) else value

@@ -1,0 +1,136 @@
+"""The one form that arrays, frames, dicts and files all take on their way to a model."""
+
+import difflib
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from widrow.errors import InputError, quoted
+
+
+@dataclass(frozen=True)
+class Coded:
+    """A column as indices into its distinct values, among which None is a missing cell."""
+
+    codes: NDArray[Any]
+    values: list[Any]
+    is_categorical: bool = False
+    """Whether the source says that these are categories, even if they are numbers."""
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def first_rows(self, among: NDArray[np.bool_] | None = None) -> NDArray[np.int64]:
+        """Return the first row of each value, or the column's length if it has none."""
+        rows = np.arange(len(self)) if among is None else np.flatnonzero(among)
+        first = np.full(len(self.values), len(self))
+        np.minimum.at(first, self.codes[rows], rows)
+        return first
+
+    def first_of(self, chosen: Iterable[bool]) -> tuple[int, Any] | None:
+        """Return the first row that holds one of the chosen values, with that value."""
+        rows = np.flatnonzero(np.fromiter(chosen, np.bool_, len(self.values))[self.codes])
+        return (int(rows[0]), self.values[self.codes[rows[0]]]) if len(rows) else None
+
+
+@dataclass(frozen=True)
+class Dates:
+    """A column of dates or times, which models leave out."""
+
+    length: int
+
+    def __len__(self) -> int:
+        return self.length
+
+
+Column = NDArray[Any] | Coded | Dates
+"""An array holds booleans or numbers, with NaN for a missing one."""
+
+
+@dataclass(frozen=True)
+class Table:
+    """Columns of equal length; or a `matrix` of numbers, dense or in compressed sparse rows."""
+
+    length: int
+    columns: dict[str, Column] = field(default_factory=dict)
+    matrix: Any = None
+    is_named: bool = True
+    """False if the columns only have positions, and go by x0, x1, ..."""
+    present: dict[str, NDArray[np.int64]] | None = None
+    """For dicts: the rows that have each key. Its column holds only those."""
+
+    @property
+    def width(self) -> int:
+        return len(self.columns) if self.matrix is None else int(self.matrix.shape[1])
+
+    @property
+    def is_sparse(self) -> bool:
+        return self.matrix is not None and not isinstance(self.matrix, np.ndarray)
+
+    @property
+    def first_row_width(self) -> int:
+        if self.present is None:
+            return self.width
+        return sum(rows[0] == 0 for rows in self.present.values())
+
+    def select(self, names: Iterable[str]) -> "Table":
+        return Table(self.length, {name: self.columns[name] for name in names})
+
+    def renamed(self, names: Iterable[str]) -> "Table":
+        """Return the columns, by position, under these names."""
+        columns = self.columns.values() if self.matrix is None else self.matrix.T
+        return Table(self.length, dict(zip(names, columns, strict=True)))
+
+
+def coded_from(cells: list[Any]) -> Coded:
+    """Return hashable cells as categories, in the order that they appear."""
+    index = {value: code for code, value in enumerate(dict.fromkeys(cells))}
+    return Coded(np.fromiter(map(index.__getitem__, cells), np.int64, len(cells)), list(index))
+
+
+def position_names(count: int) -> list[str]:
+    return [f"x{j}" for j in range(count)]
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, Real | Decimal)
+
+
+def as_numbers(column: Column, name: str | None, remedy: str) -> NDArray[Any]:
+    """Return a column's numbers, or raise at the first cell that is something else."""
+    if isinstance(column, np.ndarray):
+        return column
+    if isinstance(column, Dates):
+        raise InputError(f"Dates are not numbers. {remedy}", column=name)
+    if found := column.first_of(not (v is None or is_number(v)) for v in column.values):
+        raise InputError(f"{quoted(found[1])} is not a number. {remedy}", row=found[0], column=name)
+    numbers = [float(value) if is_number(value) else np.nan for value in column.values]
+    return np.array(numbers).take(column.codes)
+
+
+def as_coded(column: Column, name: str | None) -> Coded:
+    """Return a column as categories."""
+    if isinstance(column, Coded):
+        return column
+    if isinstance(column, Dates):
+        raise InputError(
+            "Dates can't be categories. Derive a column such as the hour.", column=name
+        )
+    distinct = np.unique(column)
+    values = [None if value != value else value for value in distinct.tolist()]
+    return Coded(np.searchsorted(distinct, column), values)
+
+
+def no_such_column(name: str, names: Iterable[str]) -> InputError:
+    """Word the error for a column that isn't there."""
+    names = list(names)
+    folded = {other.casefold(): other for other in names}
+    close = difflib.get_close_matches(name.casefold(), folded, n=1)
+    hint = f" Did you mean {quoted(folded[close[0]])}?" if close else ""
+    listed = ", ".join(map(quoted, names[:20])) + (", ..." if len(names) > 20 else "")
+    return InputError(f"There is no column {quoted(name)}.{hint} The columns are {listed}.")

@@ -1,0 +1,72 @@
+"""Tables of results, as CSV or Parquet."""
+
+import csv
+import io
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from widrow.io.atomic import replacing
+
+Write = Callable[[dict[str, NDArray[Any]]], None]
+"""Adds rows of floats or of text. NaN and None are missing cells."""
+
+_FORMULA = re.compile(r"[=@\t\r]|[-+](?![\d.]*$)")
+
+
+@contextmanager
+def writing(path: str) -> Iterator[Write]:
+    """Write to standard output for "-", and else to a file that appears only once it is whole."""
+    with ExitStack() as stack:
+        stream = sys.stdout.buffer if path == "-" else stack.enter_context(replacing(path))
+        is_parquet = path.lower().endswith(".parquet")
+        yield _parquet(stream, stack) if is_parquet else _csv(stream)
+
+
+def _csv(stream: BinaryIO) -> Write:
+    has_header = False
+
+    def write(columns: dict[str, NDArray[Any]]) -> None:
+        nonlocal has_header
+        text = io.StringIO()
+        writer = csv.writer(text, lineterminator="\n")
+        if not has_header:
+            writer.writerow(columns)
+            has_header = True
+        writer.writerows(zip(*map(_cells, columns.values()), strict=True))
+        stream.write(text.getvalue().encode())
+        stream.flush()
+
+    return write
+
+
+def _cells(column: NDArray[Any]) -> list[Any]:
+    cells: list[Any] = np.where(column == column, column, np.array(None)).tolist()
+    if column.dtype.kind == "f":
+        return cells
+    # A spreadsheet would run a label such as =1+1. The apostrophe keeps it text.
+    risky = {cell: f"'{cell}" for cell in set(cells) if cell and _FORMULA.match(cell)}
+    return list(map(risky.get, cells, cells))
+
+
+def _parquet(stream: BinaryIO, stack: ExitStack) -> Write:
+    import pyarrow as pa
+    import pyarrow.parquet
+
+    writer: Any = None
+
+    def write(columns: dict[str, NDArray[Any]]) -> None:
+        nonlocal writer
+        kinds = (pa.float64() if c.dtype.kind == "f" else pa.string() for c in columns.values())
+        arrays = map(partial(pa.array, from_pandas=True), columns.values(), kinds)
+        table = pa.table(dict(zip(columns, arrays, strict=True)))
+        writer = writer or stack.enter_context(pyarrow.parquet.ParquetWriter(stream, table.schema))
+        writer.write_table(table)
+
+    return write

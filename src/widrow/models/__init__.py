@@ -1,0 +1,1 @@
+"""Models: all that is not the mathematics. Columns, labels, scores and saving."""

@@ -1,0 +1,169 @@
+"""One call's rows, encoded for a model's learner, and the kernels that take them through it."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from widrow.compiled import Floats, Integers, Mask, kernel
+from widrow.errors import InputError, SkippedRows, notify, quoted
+from widrow.io.table import Table, as_numbers
+from widrow.models.columns import Columns
+from widrow.models.expansion import ExpandedRows
+from widrow.models.heads import Head
+from widrow.models.missing import explain
+from widrow.models.state import State
+from widrow.rules.base import Learner
+from widrow.rules.rows import Batch, DenseRows, Rows, SparseRows, usable
+
+_TRANSPOSE_CELLS = 100_000  # columns become rows in blocks that stay in the cache
+
+
+class Feed:
+    """Rows on their way to `state`, which grows to take the columns and levels that they bring."""
+
+    def __init__(
+        self, state: State, table: Table, offered: Mask | None = None, weights: Floats | None = None
+    ) -> None:
+        """`offered` marks the rows that have a target and a weight. None means only to predict."""
+        self.state, self.count, columns = state, table.length, state.columns
+        self._weights = np.empty(0) if weights is None else weights
+        self._offered = np.zeros(self.count, np.bool_) if offered is None else offered
+        table, features = columns.match(table), columns.features
+        if offered is not None:
+            columns.admit(table)
+        if columns.features > features:
+            state.resize()
+        self._numbers = _numbers(columns, table)
+        if columns.options.missing == "mean":
+            self._numbers = state.means.filled(self._numbers, self._offered)
+        self.rows: Rows = self._numbers
+        if isinstance(self._numbers, DenseRows) and not columns.is_plain:
+            self.rows = self._expand(table, self._numbers.matrix)
+
+    @cached_property
+    def learned(self) -> Mask:
+        """Which rows will be learned. It costs a pass, so only new levels and labels ask."""
+        return self._offered & usable(self._numbers, self.count)
+
+    def batch(self, targets: Floats, start: int = 0) -> Batch:
+        """Return the rows from `start` that these targets belong to."""
+        stop = start + len(targets)
+        weights, scores = self._weights[start:stop], np.empty(targets.shape)
+        return Batch(self.rows.part(start, stop), targets, weights, scores)
+
+    def learn(self, targets: Floats, start: int = 0, trace: Floats | None = None) -> Floats:
+        """Learn rows and return the head's answers. `trace` takes each row's coefficients."""
+        state, batch = self.state, self.batch(targets, start)
+        answers = self._answers(batch)
+        if trace is None:
+            row = learn_rows(state.learner, state.head, batch, answers)
+        else:
+            row = _trace_rows(state.learner, state.head, batch, answers, trace)
+        if row < len(targets):
+            error = state.rule.divergence(state.learner, batch, row)
+            error.row += start
+            raise error
+        return answers
+
+    def predict(self, start: int, stop: int) -> Floats:
+        """Return the head's answers for these rows."""
+        return self.score(np.full((stop - start, len(self.state.learner.origin)), np.nan), start)
+
+    def score(self, targets: Floats, start: int = 0) -> Floats:
+        """Predict rows, and count them in the metrics as if they had been learned."""
+        batch = self.batch(targets, start)
+        answers = self._answers(batch)
+        predict_rows(self.state.learner, self.state.head, batch, answers)
+        return answers
+
+    def review(self, refused: Integers) -> dict[str, int]:
+        """Raise if a refused row is bad input. Else count their missing numbers by column."""
+        if len(refused) == 0:
+            return {}
+        gaps = explain(self._numbers, refused, self.state.columns)
+        if len(refused) > self.count / 2:
+            share = "the row" if self.count == 1 else f"{len(refused):,} of {self.count:,} rows"
+            notify(
+                f"Skipped {share} for missing numbers, most of them in column"
+                f' {quoted(next(iter(gaps)))}. Leave it out, or use `missing="mean"`.',
+                SkippedRows,
+            )
+        return gaps
+
+    def _answers(self, batch: Batch) -> Floats:
+        shape = len(batch.scores), self.state.head.answer_width
+        reuses = shape == batch.scores.shape and self.state.labels is None
+        return batch.scores if reuses else np.empty(shape)
+
+    def _expand(self, table: Table, numbers: Floats) -> ExpandedRows:
+        columns, options = self.state.columns, self.state.columns.options
+        coded, features = columns.coded(table), columns.features
+        if self._offered.any():
+            columns.add_levels(coded, table, self.learned)
+            # Squares of numbers with a large offset would have no digits left for their curve.
+            centres = options.standardize and options.intercept and options.start is None
+            if centres and options.degree > 1 and not self.state.head.rows and self.learned.any():
+                columns.centre = numbers[self.learned.argmax()].tolist()
+        if columns.features > features:
+            self.state.resize()
+        levels = columns.level_features(coded, table)
+        return ExpandedRows.over(numbers, levels, columns.centres(), columns.terms())
+
+
+def _numbers(columns: Columns, table: Table) -> DenseRows | SparseRows:
+    """Return the numeric columns as rows of float64, without a copy if they are that already."""
+    if table.is_sparse:
+        csr = table.matrix
+        indices = csr.indices.view(np.uint32) if csr.indices.itemsize == 4 else csr.indices
+        values, features = _laid_out(csr.data, np.float64), _laid_out(indices, np.uint32)
+        return SparseRows(values, features, _laid_out(csr.indptr, np.uint64))
+    if table.matrix is not None:
+        return DenseRows(_laid_out(table.matrix, np.float64))
+    names, remedy = columns.numeric_names(), "Fix the cell, or name the column in `categorical`."
+    matrix = np.zeros((table.length, len(names)))
+    if table.present is not None:
+        position = {name: j for j, name in enumerate(names)}
+        for name in (name for name in table.columns if name in position):
+            try:
+                cells = as_numbers(table.columns[name], name, remedy)
+            except InputError as error:
+                error.row = int(table.present[name][error.row or 0])
+                raise
+            matrix[table.present[name], position[name]] = cells
+    elif names:
+        whole = [as_numbers(table.columns[name], name, remedy) for name in names]
+        step = max(_TRANSPOSE_CELLS // len(names), 256)
+        for start in range(0, table.length, step):
+            block = slice(start, start + step)
+            matrix[block] = np.array([column[block] for column in whole], np.float64).T
+    return DenseRows(matrix)
+
+
+def _laid_out(array: Any, dtype: type) -> Any:
+    return np.require(array, dtype, ["C_CONTIGUOUS", "ALIGNED", "ENSUREARRAY"])
+
+
+@kernel
+def learn_rows(learner: Learner, head: Head, batch: Batch, answers: Floats) -> int:
+    """Return the row that diverged, or the row count."""
+    row = learner.learn(batch)
+    if row == len(answers):
+        head.respond(learner.loss, batch, answers)
+    return row
+
+
+@kernel
+def predict_rows(learner: Learner, head: Head, batch: Batch, answers: Floats) -> None:
+    learner.predict_all(batch)
+    head.respond(learner.loss, batch, answers)
+
+
+@kernel
+def _trace_rows(learner: Learner, head: Head, batch: Batch, answers: Floats, trace: Floats) -> int:
+    for i in range(len(answers)):
+        if not learner.visit(batch, i):
+            return i
+        learner.coefficients(trace[i])
+    head.respond(learner.loss, batch, answers)
+    return len(answers)

@@ -1,0 +1,88 @@
+"""Missing numbers: filling them with running means, or finding where they are."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from widrow.compiled import Floats, Integers, Mask, Record, kernel
+from widrow.errors import InputError
+from widrow.models.columns import Columns
+from widrow.rules.rows import LARGEST, DenseRows, Rows, SparseRows
+
+
+@dataclass
+class Means(Record):
+    """Each numeric column's mean is sums/(rows - gaps), so a sparse zero costs nothing."""
+
+    sums: Floats
+    gaps: Floats
+    rows: Floats
+
+    @classmethod
+    def start(cls, columns: int) -> "Means":
+        return cls(np.zeros(columns), np.zeros(columns), np.zeros(1))
+
+    def filled(self, numbers: DenseRows | SparseRows, counted: Mask) -> DenseRows | SparseRows:
+        """Return a copy in which each NaN is the mean of the `counted` rows before it."""
+        if isinstance(numbers, DenseRows):
+            numbers = DenseRows(numbers.matrix.copy())
+        else:
+            numbers = replace(numbers, values=numbers.values.copy())
+        fill(self, numbers, counted)
+        return numbers
+
+
+@kernel
+def fill(means: Means, rows: Rows, counted: Mask) -> None:
+    """Fill in place. A column that has had no value yet keeps its NaN."""
+    for i in range(len(counted)):
+        x = rows.row(i)
+        for entry in range(len(x.values)):
+            j = x.feature(entry)
+            if math.isnan(x.values[entry]):
+                x.values[entry] = means.sums[j] / (means.rows[0] - means.gaps[j])
+                means.gaps[j] += counted[i]
+            elif counted[i]:
+                means.sums[j] += x.values[entry]
+        means.rows[0] += counted[i]
+
+
+def explain(numbers: Rows, refused: Integers, columns: Columns) -> dict[str, int]:
+    """Count the missing numbers of the rows that a kernel refused, by column, most first.
+
+    Raises for a row that was refused for another reason, or if none may be missing.
+    """
+    gaps = np.zeros(columns.numeric_count, np.int64)
+    row, j, value = _find_fault(numbers, refused, columns.options.missing != "error", gaps)
+    names = columns.numeric_names()
+    if row < 0:
+        return {names[j]: int(gaps[j]) for j in np.argsort(-gaps, kind="stable") if gaps[j]}
+    if math.isnan(value):
+        problem = 'The number is missing. Fill it, or use `missing="skip"` or `missing="mean"`.'
+    elif math.isinf(value):
+        problem = f"{value} is not a finite number. Fix it, or mark it as missing."
+    else:
+        problem = f"{value:g} is too large: features may reach {LARGEST:g}. Fix or rescale it."
+    raise InputError(problem, row=row, column=names[j])
+
+
+@kernel
+def _find_fault(
+    rows: Rows, refused: Integers, allows_gaps: bool, gaps: Integers
+) -> tuple[int, int, float]:
+    """Count `gaps`. Return the row, column and value of the first fault, or a row of -1."""
+    for i in refused:
+        x, largest, has_gap = rows.row(i), 0, False
+        for entry in range(len(x.values)):
+            j, value = np.int64(x.feature(entry)), x.values[entry]
+            if math.isinf(value) or (math.isnan(value) and not allows_gaps):
+                return i, int(j), value
+            if math.isnan(value):
+                gaps[j] += 1
+                has_gap = True
+            elif abs(value) > abs(x.values[largest]):
+                largest = entry
+        if not has_gap:
+            return i, int(np.int64(x.feature(largest))), x.values[largest]
+    return -1, 0, 0.0

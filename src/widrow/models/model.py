@@ -1,0 +1,313 @@
+"""What `Regressor` and `Classifier` share: the verbs, each of which is all or nothing."""
+
+import os
+import threading
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from widrow.compiled import Floats, Mask
+from widrow.errors import DivergenceError, InputError, notify
+from widrow.io.objects import as_column, as_row, as_table
+from widrow.io.table import Column, Table, as_numbers
+from widrow.models import storage
+from widrow.models.columns import Columns
+from widrow.models.feed import Feed
+from widrow.models.labels import Labels
+from widrow.models.options import Options
+from widrow.models.presentation import named_features, present
+from widrow.models.run import Run
+from widrow.models.shortcut import Shortcut
+from widrow.models.state import State, arranged_start
+from widrow.optimize.result import Result
+from widrow.rules.base import Epochs, Rule
+from widrow.rules.implicit import ImplicitSGD
+from widrow.rules.registry import parse_rule
+from widrow.rules.rows import LARGEST, usable
+from widrow.settings import brief, instance, optional, switch, whole
+
+WIDE = 200
+"""Past this many input columns, the default rule is the one whose cost is linear."""
+
+
+class Outcome(NamedTuple):
+    """What a kind of model makes of a call to `learn`."""
+
+    refused: Mask
+    per_row: dict[str, Any]
+    """The arrays of the `Run`."""
+    trace: Floats | None
+    """For each row, the coefficients as `Model._by_class` arranges them."""
+
+
+class Model:
+    """A front end plus a rule. Subclasses turn targets into the rule's, and answers into theirs."""
+
+    task: ClassVar[str]
+    _usual_rule: ClassVar[Rule]
+
+    def __init__(self, rule: Rule | str | None, options: Options) -> None:
+        rule = parse_rule(rule) if isinstance(rule, str) else rule
+        self._chosen: Rule | None = optional(instance(Rule, "a rule, such as RLS()"))("rule", rule)
+        self._options = options
+        self._state: State | None = None
+        self._shortcut: Shortcut | None = None
+        self._fit_result: Result | None = None
+        self._scratch_lock = threading.Lock()  # reading writes to scratch arrays
+        if options.start is not None and not self.rule.takes_start:
+            raise InputError(f"`start` is for gradient rules such as LMS, not {brief(self.rule)}.")
+
+    def learn(self, X: Any, y: Any, *, sample_weight: Any = None, history: bool = False) -> Run:
+        """Predict each row and then learn it, in order, going on from the present state.
+
+        A row with a missing target, or a weight of 0, is predicted and not learned. With
+        `history`, the `Run` has the weights after every row.
+        """
+        self.rule.check_streams()
+        feed, targets = self._feed(self._state, X, y, sample_weight)
+        state = feed.state
+        earlier = state.head.totals.copy()
+        state.head.totals[:] = 0.0
+        outcome = self._learn(feed, targets, switch("history", history))
+        refused = np.flatnonzero(outcome.refused)
+        per_row, gaps, metrics = outcome.per_row, feed.review(refused), state.head.metrics()
+        if outcome.trace is not None:
+            trace = present(state.columns, outcome.trace)
+            per_row |= {"bias": trace[..., 0], "weights": trace[..., 1:]}
+        state.head.totals += earlier
+        state.skipped += len(refused)
+        self._state, self._shortcut = state, None
+        return Run(metrics=metrics, skipped=len(refused), skipped_by_column=gaps, **per_row)
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        sample_weight: Any = None,
+        epochs: int | None = None,
+        shuffle: bool = True,
+        history: bool = False,
+        seed: int = 0,
+    ) -> Self:
+        """Forget everything, then go to the optimum over all rows. `learn` goes on from there.
+
+        `RLS` and `Newton` solve directly. Gradient rules take `epochs` passes, or as many as
+        it takes for the cost to stop falling. `fit_result` says how it went, and `metrics`
+        start from the scores on these same rows.
+        """
+        plan = Epochs(
+            optional(whole(1))("epochs", epochs), switch("shuffle", shuffle), whole(0)("seed", seed)
+        )
+        feed, given = self._feed(None, X, y, sample_weight)
+        state, refused = feed.state, np.flatnonzero(~usable(feed.rows, feed.count))
+        feed.review(refused)
+        if not feed.learned.any():
+            raise InputError("There is nothing to fit: no row has all its numbers and a target.")
+        targets = self._targets_to_fit(feed, given)
+        costs, path = [], []
+        for progress in state.rule.fit(state.learner, feed.batch(targets), plan):
+            costs.append(progress.cost)
+            if history:
+                path.append(self._presented(state))
+        if progress.notice:
+            notify(progress.message)
+        feed.score(targets)
+        state.skipped, point = len(refused), self._presented(state)
+        self._fit_result = Result(
+            x=point,
+            value=progress.cost,
+            converged=progress.converged,
+            message=progress.message,
+            iterations=len(costs),
+            evaluations=len(costs),
+            costs=np.array(costs),
+            path=np.array(path or [point]),
+        )
+        self._state, self._shortcut = state, None
+        return self
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Return a prediction for each row: NaN or None for one that is skipped."""
+        return self._predictions(*self._answer(X))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the whole state, for `load`. A save that is cut short leaves the old file."""
+        storage.save(path, self.task, self.settings, self._state)
+
+    @property
+    def rule(self) -> Rule:
+        """The rule in use. If none was given, the first rows settle which default that is."""
+        return self._state.rule if self._state else self._chosen or self._usual_rule
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The arguments that made this model."""
+        return {"rule": self._chosen, **asdict(self._options)}
+
+    @property
+    def weights(self) -> Floats:
+        """One for each of `feature_names`, in the user's units. With many classes, a row each."""
+        return self._coefficients()[..., 1:]
+
+    @property
+    def bias(self) -> Any:
+        """A number, or with many classes an array of them."""
+        bias = self._coefficients()[..., 0]
+        return float(bias) if bias.ndim == 0 else bias
+
+    @property
+    def feature_names(self) -> list[str]:
+        return [name for name, _ in named_features(self._state.columns)] if self._state else []
+
+    @property
+    def input_columns(self) -> dict[str, str]:
+        """Each column that the model reads, and whether it is "numeric" or "categorical"."""
+        if not self._state:
+            return {}
+        columns = self._state.columns
+        names = columns.inputs or columns.numeric_names()
+        return {name: "categorical" if name in columns.categories else "numeric" for name in names}
+
+    @property
+    def target_name(self) -> str | None:
+        """The name of the target's column, if it came with one."""
+        return self._state.target if self._state else None
+
+    @property
+    def rows_seen(self) -> int:
+        """The number of rows learned."""
+        return self._state.head.rows if self._state else 0
+
+    @property
+    def rows_skipped(self) -> int:
+        """The number of rows that were left out for a missing number."""
+        return self._state.skipped if self._state else 0
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        """The scores of every row learned so far, each predicted before it was learned."""
+        return self._state.head.metrics() if self._state else {}
+
+    @property
+    def baseline(self) -> dict[str, float]:
+        """The `metrics` of always predicting the running mean, or the running class shares."""
+        return self._state.head.baseline() if self._state else {}
+
+    @property
+    def fit_result(self) -> Result | None:
+        """How the last `fit` of this object went. A model file doesn't keep it."""
+        return self._fit_result
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}({brief(self.rule)}) after {self.rows_seen:,} rows>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_shortcut": None, "_scratch_lock": None}
+
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        state = fields["_state"]  # a copy, or a shallow copy of the model would share it
+        vars(self).update(fields, _state=state and state.copy(), _scratch_lock=threading.Lock())
+
+    def _first_labels(self) -> Labels | None:
+        return None
+
+    def _read_targets(self, state: State, column: Column) -> tuple[Any, Mask]:
+        """Return the checked targets, and which rows have one."""
+        raise NotImplementedError
+
+    def _learn(self, feed: Feed, targets: Any, history: bool) -> Outcome:
+        raise NotImplementedError
+
+    def _targets_to_fit(self, feed: Feed, targets: Any) -> Floats:
+        """Return rows × outputs, after readying the state for all of them at once."""
+        raise NotImplementedError
+
+    def _predictions(self, state: State, answers: Floats) -> NDArray[Any]:
+        raise NotImplementedError
+
+    def _by_class(self, state: State, coefficients: Floats) -> Floats:
+        """Turn outputs × coefficients into what the user sees."""
+        raise NotImplementedError
+
+    def _new_state(self, table: Table) -> State:
+        is_wide = table.is_sparse or table.first_row_width > WIDE
+        rule = self._chosen or (ImplicitSGD() if is_wide else self._usual_rule)
+        columns, labels = Columns.of(table, self._options), self._first_labels()
+        start = arranged_start(columns, labels.outputs if labels else 1)
+        return State(rule, columns, labels, table.is_sparse, start)
+
+    def _feed(self, earlier: State | None, X: Any, y: Any, sample_weight: Any) -> tuple[Feed, Any]:
+        """Encode a call's input for a working copy of the state."""
+        table, (name, column) = as_table(X), as_column(y, "y")
+        if len(column) != table.length:
+            raise InputError(f"X has {table.length} rows and y has {len(column)}. Give one each.")
+        state = earlier.copy() if earlier and _has_begun(earlier) else self._new_state(table)
+        state.target, state.skipped = name or state.target, earlier.skipped if earlier else 0
+        targets, offered = self._read_targets(state, column)
+        weights = None if sample_weight is None else _sample_weights(sample_weight, table.length)
+        offered = offered if weights is None else offered & (weights > 0)
+        return Feed(state, table, offered, weights), targets
+
+    def _answer(self, X: Any) -> tuple[State, Floats]:
+        table, state = as_table(X), self._state
+        if not (state and _has_begun(state)):
+            state = self._new_state(table)
+        feed = Feed(state, table)
+        with self._scratch_lock:
+            answers = feed.predict(0, feed.count)
+        feed.review(np.flatnonzero(np.isnan(answers[:, 0])))
+        return state, answers
+
+    def _learn_unusual(self, x: Any, y: Any) -> Any:
+        """Learn a row that the shortcut turned down, or before there is one."""
+        try:
+            target = np.fromiter([y], object, 1)
+            return self.learn(as_row(x), target).prediction.tolist()[0]
+        except (InputError, DivergenceError) as error:
+            if error.row is not None:
+                error.row = self.rows_seen + self.rows_skipped
+            raise
+
+    def _open_shortcut(self) -> Shortcut | None:
+        if self._state and self.rows_seen:
+            self._shortcut = Shortcut(self._state)
+        return self._shortcut
+
+    def _predict_one(self, x: Any, meaning: Callable[[float], Any]) -> Any:
+        with self._scratch_lock:
+            if shortcut := self._shortcut or self._open_shortcut():
+                answer = shortcut.predict(x)
+                if answer == answer:
+                    return meaning(answer)
+        return self.predict(as_row(x)).tolist()[0]
+
+    def _coefficients(self) -> Floats:
+        if self._state:
+            with self._scratch_lock:
+                return self._presented(self._state)
+        start = np.array(self._options.start or [], np.float64)
+        return start if self._options.intercept and start.size else np.insert(start, 0, 0.0, -1)
+
+    def _presented(self, state: State) -> Floats:
+        return present(state.columns, self._by_class(state, state.coefficients()))
+
+
+def _has_begun(state: State) -> bool:
+    """Until a row has counted, the columns are not settled: a dict's None might be text."""
+    return bool(state.head.rows or state.means.rows[0])
+
+
+def _sample_weights(given: Any, count: int) -> Floats:
+    name, column = as_column(given, "sample_weight")
+    weights = np.require(as_numbers(column, name, "Fix the weight."), np.float64, ["C", "A"])
+    if len(weights) != count:
+        raise InputError(f"X has {count} rows and sample_weight has {len(weights)}. Give one each.")
+    if not (is_valid := (weights >= 0) & (weights <= LARGEST)).all():
+        row = int(is_valid.argmin())
+        problem = f"A sample weight must be a finite number, 0 or more, not {weights[row]:g}."
+        raise InputError(problem, row=row, column=name)
+    return weights

@@ -1,0 +1,102 @@
+"""Predicting a number."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from widrow.compiled import Floats, Mask
+from widrow.errors import InputError
+from widrow.io.table import Column, as_numbers
+from widrow.models.feed import Feed
+from widrow.models.model import Model, Outcome
+from widrow.models.options import Options
+from widrow.models.state import State
+from widrow.rules.base import Rule
+from widrow.rules.rls import RLS
+from widrow.rules.rows import LARGEST
+from widrow.settings import brief
+
+
+class Regressor(Model):
+    """Predicts a number from the columns of a table.
+
+    Args:
+        rule: How to learn. None is `RLS()`, or `ImplicitSGD()` for sparse or very wide input.
+        degree: Adds the products of up to this many numeric columns.
+        categorical: Columns whose numbers are categories. Text columns always are.
+        max_levels: A column's levels past this many share one weight.
+        intercept: Whether there is a bias.
+        standardize: False hands the rule the raw numbers, as in the textbook.
+        missing: For a row with a missing number: "skip", use the running "mean", or "error".
+        start: A gradient rule's first bias and weights, in the user's units.
+
+    >>> model = Regressor()
+    >>> run = model.learn({"km": [1, 2, 4, 8], "by": ["bus", "cab", "bus", "cab"]}, [3, 9, 9, 21])
+    >>> dict(zip(model.feature_names, model.weights.round(6).tolist()))
+    {'km': 2.0, 'by=bus': 0.0, 'by=cab': 4.0}
+    >>> round(model.predict_one({"km": 10, "by": "bus"}))
+    21
+    """
+
+    task = "regress"
+    _usual_rule = RLS()
+
+    def __init__(
+        self,
+        rule: Rule | str | None = None,
+        *,
+        degree: int = 1,
+        categorical: Iterable[str | int] = (),
+        max_levels: int = 100,
+        intercept: bool = True,
+        standardize: bool = True,
+        missing: str = "skip",
+        start: ArrayLike | None = None,
+    ) -> None:
+        options = Options(degree, categorical, max_levels, intercept, standardize, missing, start)
+        super().__init__(rule, options)
+
+    def learn_one(self, x: Any, y: float | None) -> float:
+        """Learn one row, an array or a dict. Return the prediction made before the update."""
+        if shortcut := self._shortcut or self._open_shortcut():
+            answer = shortcut.learn(x, y)
+            if answer == answer:
+                return answer
+        return float(self._learn_unusual(x, y))
+
+    def predict_one(self, x: Any) -> float:
+        """Predict one row, an array or a dict."""
+        return float(self._predict_one(x, float))
+
+    def _read_targets(self, state: State, column: Column) -> tuple[Floats, Mask]:
+        numbers = as_numbers(column, state.target, "Fix the target, or classify it.")
+        y, loss = np.require(numbers, np.float64, ["C", "A"]), state.learner.loss
+        low, high = max(loss.target_range[0], -LARGEST), min(loss.target_range[1], LARGEST)
+        is_given = (y >= low) & (y <= high)
+        if not is_given.all() and (is_wrong := ~is_given & ~np.isnan(y)).any():
+            row = int(is_wrong.argmax())
+            span = f"from {low:g} to {high:g} for {brief(loss)}"
+            span = span if abs(y[row]) <= LARGEST else f"finite, and within ±{LARGEST:g}"
+            problem = (
+                f"The target is {y[row]:g}, but must be {span}. Fix it, or mark it as missing."
+            )
+            raise InputError(problem, row=row, column=state.target)
+        return y[:, None], is_given
+
+    def _learn(self, feed: Feed, targets: Floats, history: bool) -> Outcome:
+        trace = np.empty((feed.count, 1, 1 + feed.state.columns.features)) if history else None
+        prediction = feed.learn(targets, trace=trace)[:, 0]
+        per_row = {"prediction": prediction, "error": targets[:, 0] - prediction}
+        return Outcome(np.isnan(prediction), per_row, None if trace is None else trace[:, 0])
+
+    def _targets_to_fit(self, feed: Feed, targets: Floats) -> Floats:
+        return targets
+
+    def _predictions(self, state: State, answers: Floats) -> Floats:
+        return answers[:, 0]
+
+    def _by_class(self, state: State, coefficients: Floats) -> Floats:
+        only: Floats = coefficients[0]
+        return only

@@ -1,0 +1,139 @@
+"""All that a model has learned. A call works on a copy, and keeps it only if it succeeds."""
+
+import copy
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from widrow.compiled import Floats, Record, kernel
+from widrow.errors import InputError
+from widrow.models.columns import Columns
+from widrow.models.heads import ClassHead, Head, NumberHead
+from widrow.models.labels import Labels
+from widrow.models.missing import Means
+from widrow.models.presentation import named_features
+from widrow.rules.base import Learner, Problem, Rule
+
+
+@dataclass
+class State:
+    """The columns and labels so far, and a learner and a head that are sized to them."""
+
+    rule: Rule
+    columns: Columns
+    labels: Labels | None
+    """None for a regressor."""
+    is_sparse: bool
+    start: Floats | None
+    target: str | None = None
+    skipped: int = 0
+
+    def __post_init__(self) -> None:
+        self._build()
+
+    def copy(self) -> "State":
+        twin = copy.copy(self)
+        twin.columns = self.columns.copy()
+        twin.labels = self.labels and replace(self.labels, places=list(self.labels.places))
+        twin.resize()
+        return twin
+
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        """Return every array that has learned something, by a name that model files keep."""
+        records = {"learner": self.learner, "head": self.head, "means": self.means}
+        return dict(item for name, record in records.items() for item in _arrays(record, name))
+
+    def resize(self) -> None:
+        """Move to fresh arrays that fit the columns and labels. What is new starts untouched."""
+        old = self.arrays()
+        self._build()
+        for name, array in self.arrays().items():
+            array[tuple(map(slice, old[name].shape))] = old[name]
+
+    def add_class(self, label: Any) -> bool:
+        """Make room for an unforeseen label. Return whether the first two changed places."""
+        assert self.labels is not None
+        if self.labels.vacant is not None:
+            swapped = self.labels.fill_vacancy(label)
+            self.resize()
+            if swapped:
+                assert isinstance(self.head, ClassHead)
+                self.head.counts[:] = self.head.counts[::-1]
+                self.learner.mirror(0)
+            return swapped
+        before, k = dict(_arrays(self.learner, "")), len(self.labels.places)
+        self.labels.places.append(label)
+        self.resize()
+        if k == 2:  # the one neuron scored class 1, and its mirror image scores class 0
+            for name, array in _arrays(self.learner, ""):
+                if len(array) != len(before[name]):
+                    array[1] = array[0]
+            self.learner.mirror(0)
+        self.learner.welcome(k)
+        return False
+
+    def coefficients(self) -> Floats:
+        """Return outputs × (1 + features), in the learner's order."""
+        out = np.empty((len(self.learner.origin), 1 + self.columns.features))
+        _coefficients(self.learner, out)
+        return out
+
+    def _build(self) -> None:
+        options, labels = self.columns.options, self.labels
+        self.learner: Learner = self.rule.start(
+            Problem(
+                features=self.columns.features,
+                outputs=labels.outputs if labels else 1,
+                classifies=labels is not None,
+                intercept=options.intercept,
+                standardize=options.standardize,
+                sparse=self.is_sparse,
+                start=self.start,
+            )
+        )
+        self.means = Means.start(self.columns.numeric_count * (options.missing == "mean"))
+        self.head: Head = NumberHead.start()
+        if labels:
+            counts, loss = np.zeros(max(len(labels.places), 2)), self.learner.loss
+            self.head = ClassHead(
+                np.zeros((2, 4)), counts, labels.is_alone, loss.log_odds, self.learner.joint
+            )
+
+
+def arranged_start(columns: Columns, outputs: int) -> Floats | None:
+    """Return the user's `start` as outputs × (1 + features), in the learner's order."""
+    options = columns.options
+    if options.start is None:
+        return None
+    if columns.categories:
+        raise InputError("`start` needs numeric columns: levels are not known in advance.")
+    given, order = np.atleast_2d(options.start), [j for _, j in named_features(columns)]
+    places = [0] * options.intercept + [1 + j for j in order]
+    if given.shape != (outputs, len(places)):
+        layout = "the bias, then a weight" if options.intercept else "a weight"
+        rows = f", in a row for each of {outputs} classes" if outputs > 1 else ""
+        raise InputError(
+            f"`start` must hold {len(places)} numbers ({layout} for each feature){rows}."
+        )
+    start = np.zeros((outputs, 1 + columns.features))
+    start[:, places] = given
+    return start
+
+
+def _arrays(record: Record, prefix: str) -> Iterator[tuple[str, NDArray[Any]]]:
+    for name in record._fields:
+        value = getattr(record, name)
+        if name.startswith("_"):
+            continue
+        if isinstance(value, Record):
+            yield from _arrays(value, f"{prefix}.{name}")
+        elif isinstance(value, np.ndarray):
+            yield f"{prefix}.{name}", value
+
+
+@kernel
+def _coefficients(learner: Learner, out: Floats) -> None:
+    learner.coefficients(out)

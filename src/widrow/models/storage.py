@@ -1,0 +1,104 @@
+"""A model's settings and state as the header and arrays of a model file, and back."""
+
+import os
+from typing import Any
+
+import numpy as np
+
+from widrow.errors import InputError
+from widrow.io import model_file
+from widrow.models.columns import Columns
+from widrow.models.labels import Labels
+from widrow.models.levels import Levels
+from widrow.models.options import Options
+from widrow.models.state import State
+from widrow.rules.base import Rule
+from widrow.rules.registry import RULES, parse_rule
+
+
+def save(
+    path: str | os.PathLike[str], task: str, settings: dict[str, Any], state: State | None
+) -> None:
+    """Write a model that `settings` made and that has learned `state`."""
+    labels = state.labels.places if state and state.labels else settings.get("classes") or []
+    for label in labels:
+        if not isinstance(label, str | int | float | None):
+            raise InputError(f"A model file can't hold the label {label!r}. Use text or numbers.")
+    header = {
+        "task": task,
+        "settings": settings | {"rule": settings["rule"] and _spell(settings["rule"])},
+        "state": state and _describe(state),
+    }
+    arrays = state.arrays() if state else {}
+    if state and state.start is not None:
+        arrays["start"] = state.start
+    model_file.write(path, header, arrays)
+
+
+def restore(described: dict[str, Any], arrays: model_file.Arrays, options: Options) -> State:
+    """Rebuild a state. Kernels check no bounds, so every shape and index is checked here."""
+    labels = None if described["labels"] is None else Labels(**described["labels"])
+    state = State(
+        rule=parse_rule(described["rule"]),
+        columns=_restore_columns(described["columns"], options),
+        labels=labels,
+        is_sparse=bool(described["is_sparse"]),
+        start=arrays.get("start"),
+        target=described["target"],
+        skipped=int(described["skipped"]),
+    )
+    for name, array in state.arrays().items():
+        if arrays[name].shape != array.shape:
+            raise ValueError(f"{name} has the wrong shape")
+        np.copyto(array, arrays[name], casting="equiv")
+    return state
+
+
+def _spell(rule: Rule) -> str:
+    if type(rule) not in RULES:
+        raise InputError(
+            f"{type(rule).__name__} is not in the registry, so it could not be loaded."
+        )
+    return repr(rule)
+
+
+def _describe(state: State) -> dict[str, Any]:
+    columns = state.columns
+    return {
+        "rule": _spell(state.rule),
+        "is_sparse": state.is_sparse,
+        "target": state.target,
+        "skipped": state.skipped,
+        "labels": state.labels and vars(state.labels),
+        "columns": {
+            "is_named": columns.is_named,
+            "unlisted": columns.unlisted,
+            "inputs": columns.inputs,
+            "numeric": columns.numeric,
+            "products": list(columns.products.items()),
+            "categories": {name: levels.features for name, levels in columns.categories.items()},
+            "left_out": columns.left_out,
+            "centre": columns.centre,
+        },
+    }
+
+
+def _restore_columns(described: dict[str, Any], options: Options) -> Columns:
+    products = {tuple(term): feature for term, feature in described["products"]}
+    categories = {name: Levels(levels) for name, levels in described["categories"].items()}
+    fields: dict[str, Any] = described | {"products": products, "categories": categories}
+    columns = Columns(options, **fields)
+    features = [*columns.terms().values()]
+    features += [feature for levels in categories.values() for feature in levels.features.values()]
+    count = len(columns.numeric)
+    is_whole = (
+        sorted(features) == list(range(len(features)))
+        and sorted(columns.inputs) == sorted([*columns.numeric, *categories])
+        and len(columns.centre) <= count
+        and all(len(term) > 1 and min(term) >= 0 and max(term) < count for term in products)
+        and not (columns.unlisted and (features or not columns.is_plain))
+    )
+    if not is_whole:
+        raise ValueError("its columns don't add up")
+    columns.features = columns.unlisted or len(features)
+    return columns
