@@ -1,0 +1,45 @@
+"""The `widrow` command. Each command imports its work when it runs, so that --help is instant."""
+
+import signal
+from typing import Annotated
+
+import typer
+
+import widrow
+from widrow.cli.learn import learn
+from widrow.cli.messages import reporting
+from widrow.cli.predict import predict
+from widrow.cli.show import show
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+for command in learn, predict, show:
+    app.command()(command)
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"widrow {widrow.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _widrow(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Learn from data as it arrives, with no tuning."""
+
+
+def main() -> None:
+    """Exit with 0 on success, 2 for bad input or usage, and 1 for a failed computation."""
+    if hasattr(signal, "SIGPIPE"):  # end quietly, as other tools do, when `head` has enough
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    with reporting():
+        app(prog_name="widrow")

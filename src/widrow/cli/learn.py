@@ -1,0 +1,110 @@
+"""widrow learn"""
+
+import sys
+from enum import StrEnum
+from typing import Annotated, Any
+
+from typer import Option
+
+from widrow.cli import flags
+from widrow.errors import InputError
+
+_SHOWN_WEIGHTS = 100
+
+
+class Task(StrEnum):
+    regress = "regress"
+    classify = "classify"
+
+
+class Missing(StrEnum):
+    skip = "skip"
+    mean = "mean"
+    error = "error"
+
+
+def _text(metavar: str, help: str) -> Any:
+    return Option(metavar=metavar, help=help, show_default=False)
+
+
+def learn(
+    files: flags.Files,
+    target: Annotated[str | None, _text("COL", "The column to predict.")] = None,
+    features: Annotated[list[str] | None, _text("A,B", "Learn from only these columns.")] = None,
+    ignore: Annotated[list[str] | None, _text("A,B", "Leave these columns out.")] = None,
+    categorical: Annotated[
+        list[str] | None, _text("A,B", "Columns whose numbers are categories, as text always is.")
+    ] = None,
+    task: Annotated[
+        Task | None, Option(help="[default: classify for text, true/false, 0/1 and ±1]")
+    ] = None,
+    rule: Annotated[
+        str | None, _text("CALL", 'As in "rls(half_life=500)". [default: needs no tuning]')
+    ] = None,
+    save: Annotated[str | None, _text("MODEL", "Write the model here.")] = None,
+    resume: Annotated[str | None, _text("MODEL", "Go on from a saved model.")] = None,
+    predictions: Annotated[
+        str | None, _text("OUT", "Write each row's prediction: .csv, .parquet or -.")
+    ] = None,
+    json: flags.AsJson = False,
+    sample_weight: Annotated[str | None, _text("COL", "The column of row weights.")] = None,
+    degree: Annotated[
+        int | None, _text("N", "Add products of up to N numeric columns. [default: 1]")
+    ] = None,
+    max_levels: Annotated[
+        int | None, _text("N", "Later levels of a column share a weight. [default: 100]")
+    ] = None,
+    missing: Annotated[
+        Missing | None, Option(help="What a missing number does. [default: skip]")
+    ] = None,
+    intercept: Annotated[bool | None, Option(help="Learn a bias. [default: yes]")] = None,
+    standardize: Annotated[
+        bool | None, Option(help="If not, the rule gets the raw numbers. [default: yes]")
+    ] = None,
+    start: Annotated[
+        list[str] | None, _text("B,W,...", "A gradient rule's first bias and weights.")
+    ] = None,
+    classes: Annotated[list[str] | None, _text("A,B", "Every label; another is an error.")] = None,
+    separator: flags.Separator = None,
+    decimal: flags.DecimalMark = None,
+    encoding: flags.Encoding = None,
+) -> None:
+    """Predict each row of a file, then learn it. Print the scores and the weights."""
+    from widrow.cli import report
+    from widrow.cli.learning import Request, carry_out
+
+    if json and predictions == "-":
+        raise InputError("`json` and `predictions` can't share standard output. Name a file.")
+    if save == "-":
+        raise InputError("`save` needs the name of a file.")
+    flags.check_outputs([predictions], [*files, resume])
+    flags.check_outputs([save], [*files, predictions])
+    settings = {
+        "rule": rule,
+        "degree": degree,
+        "max_levels": max_levels,
+        "missing": missing and missing.value,
+        "intercept": intercept,
+        "standardize": standardize,
+        "start": flags.listed(start) or None,
+        "classes": flags.listed(classes) or None,
+    }
+    model = carry_out(
+        Request(
+            files=files,
+            dialect=flags.dialect(separator, decimal, encoding),
+            target=target,
+            task=task and task.value,
+            features=flags.listed(features),
+            ignore=flags.listed(ignore),
+            categorical=flags.listed(categorical),
+            sample_weight=sample_weight,
+            settings={name: value for name, value in settings.items() if value is not None},
+            resume=resume,
+            predictions=predictions,
+        )
+    )
+    if save is not None:
+        model.save(save)
+    text = report.as_json(model) if json else report.as_text(model, _SHOWN_WEIGHTS)
+    print(text, file=sys.stderr if predictions == "-" else sys.stdout)

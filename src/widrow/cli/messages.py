@@ -1,0 +1,84 @@
+"""Notices and errors on standard error, in the command line's terms."""
+
+import re
+import shlex
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from widrow.errors import DivergenceError, InputError, Notice, SkippedRows
+
+if TYPE_CHECKING:
+    from widrow.io.source import Block
+
+
+class Failure(Exception):
+    """A computation that failed, already worded for the command line."""
+
+
+def printable(text: str) -> str:
+    """Keep a file's control characters from acting on the terminal."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def say(message: str) -> None:
+    """Print a line, with each `option` or `option=value` respelled as a flag."""
+
+    def flag(option: re.Match[str]) -> str:
+        name, value = "--" + option[1].replace("_", "-"), (option[2] or "").strip('"')
+        return f"{name} {shlex.quote(value)}" if value else name
+
+    print(printable(re.sub(r"`(\w+)(?:=([^`]+))?`", flag, message)), file=sys.stderr)
+
+
+@contextmanager
+def reporting() -> Iterator[None]:
+    """Print each notice once, and turn each expected error into a line and an exit code."""
+    said = set()
+
+    def show(message: Warning | str, *_: object, **__: object) -> None:
+        if str(message) not in said:
+            said.add(str(message))
+            say(f"Note: {message}")
+
+    for stream in sys.stdout, sys.stderr:  # a name that the terminal can't show is no error
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    warnings.simplefilter("always", Notice)
+    warnings.simplefilter("ignore", SkippedRows)  # it is per block; commands count the whole file
+    warnings.showwarning = show
+    try:
+        yield
+    except (InputError, OSError, Failure, MemoryError) as error:
+        if isinstance(error, OSError):
+            where = f"{error.filename}: " if error.filename else ""
+            say(f"Error: {where}{error.strerror or error}.")
+        else:
+            say(f"Error: {str(error) or 'There is not enough memory. Use fewer columns.'}")
+        sys.exit(2 if isinstance(error, InputError | OSError) else 1)
+
+
+@contextmanager
+def within(block: "Block") -> Iterator[None]:
+    """Name the file and line of an error that knows its row in the block."""
+    try:
+        yield
+    except InputError as error:
+        if error.row is None:
+            raise
+        raise InputError(error.at(block.place(error.row))) from None
+    except DivergenceError as error:
+        raise Failure(error.at(block.place(error.row))) from None
+
+
+def say_skipped(count: int, by_column: dict[str, int], remedy: str = "") -> None:
+    if count:
+        worst = sorted(by_column, key=lambda name: -by_column[name])
+        listed = ", ".join(f'"{name}" ({by_column[name]:,})' for name in worst[:5])
+        more = ", ..." if len(worst) > 5 else ""
+        say(f"Note: Skipped {rows(count)} with a number missing from {listed}{more}.{remedy}")
+
+
+def rows(count: int) -> str:
+    return "1 row" if count == 1 else f"{count:,} rows"

@@ -1,0 +1,44 @@
+"""The columns that commands write for each row."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from widrow.io.table import Table
+from widrow.models.classifier import Classifier
+from widrow.models.levels import level_name
+from widrow.models.model import Model
+from widrow.models.run import Run
+
+
+def predicted(model: Model, table: Table) -> dict[str, NDArray[Any]]:
+    """For `predict`: the prediction, and each class's probability if the rule gives one."""
+    columns = {"prediction": _spelled(model, model.predict(table))}
+    if isinstance(model, Classifier) and "log_loss" in model.metrics:
+        for label, column in zip(model.classes.tolist(), model.predict_proba(table).T, strict=True):
+            columns[f"probability_{label}"] = column
+    return columns
+
+
+def progressive(model: Model, run: Run) -> dict[str, NDArray[Any]]:
+    """For `learn`. Classes may still appear, so only the chosen one's probability is written."""
+    columns = {"prediction": _spelled(model, run.prediction)}
+    if run.error is not None:
+        columns["error"] = run.error
+    if run.probability is not None:
+        columns["confidence"] = np.fmax.reduce(run.probability, axis=1, initial=np.nan)
+    return columns
+
+
+def count_missing(column: NDArray[Any]) -> int:
+    return int(np.count_nonzero((column != column) | np.equal(column, np.array(None))))
+
+
+def _spelled(model: Model, predictions: NDArray[Any]) -> NDArray[Any]:
+    """Write labels as text, so that 1 doesn't become 1.0 in a block with a gap."""
+    if not isinstance(model, Classifier):
+        return predictions
+    cells = np.where(predictions == predictions, predictions, np.array(None)).tolist()
+    names = {label: label if label is None else level_name(label) for label in set(cells)}
+    return np.array(list(map(names.get, cells)), object)

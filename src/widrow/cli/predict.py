@@ -1,0 +1,51 @@
+"""widrow predict"""
+
+from typing import Annotated
+
+from typer import Option
+
+from widrow.cli import flags
+from widrow.cli.messages import rows, say, within
+from widrow.errors import InputError
+
+
+def predict(
+    model_file: flags.ModelFile,
+    files: flags.Files,
+    output: Annotated[
+        str, Option("--output", "-o", metavar="OUT", help="A .csv or .parquet file, or -.")
+    ] = "-",
+    separator: flags.Separator = None,
+    decimal: flags.DecimalMark = None,
+    encoding: flags.Encoding = None,
+) -> None:
+    """Predict each row of a file with a saved model, and learn nothing."""
+    from widrow.cli.outputs import count_missing, predicted
+    from widrow.cli.progress import tracking
+    from widrow.cli.roles import kinds_for
+    from widrow.io.reader import Reader
+    from widrow.io.table import position_names
+    from widrow.io.writer import writing
+    from widrow.models.load import load
+
+    flags.check_outputs([output], [model_file, *files])
+    model = load(model_file)
+    if not model.rows_seen:
+        raise InputError(f"{model_file} has learned no rows, so it has nothing to predict with.")
+    kinds, total, unanswered = kinds_for(model), 0, 0
+    names, dialect = list(kinds), flags.dialect(separator, decimal, encoding)
+    with Reader(files, next(iter(names), None), dialect) as reader, writing(output) as write:
+        if names == position_names(len(reader.kinds)) and names[0] not in reader.kinds:
+            say("Note: The model learned from an array, so it takes the columns in their order.")
+            kinds = dict(zip(reader.kinds, kinds.values(), strict=True))
+        with tracking(reader.blocks(kinds), "Predicting") as blocks:
+            for block in blocks:
+                with within(block):
+                    columns = predicted(model, block.table.renamed(names))
+                write(columns)
+                total += block.table.length
+                unanswered += count_missing(columns["prediction"])
+        if not total:
+            raise InputError(f"{files[0]} has a header but no rows.")
+    if unanswered:
+        say(f"Note: The prediction is empty for {rows(unanswered)} with a missing number.")

@@ -1,0 +1,86 @@
+"""A model's scores and weights, as tables or as JSON."""
+
+import json
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from widrow.cli.messages import printable, rows
+from widrow.models.classifier import Classifier
+from widrow.models.model import Model
+from widrow.settings import brief
+
+_METRICS = {
+    "mae": "mean absolute error",
+    "rmse": "root mean squared error",
+    "accuracy": "accuracy",
+    "log_loss": "log loss",
+}
+
+
+def as_json(model: Model) -> str:
+    """With many classes, the bias and each weight are lists in the order of `classes`."""
+    report: dict[str, Any] = {
+        "task": model.task,
+        "rule": brief(model.rule),
+        "target": model.target_name,
+        "rows": model.rows_seen,
+        "skipped": model.rows_skipped,
+        "metrics": _finite(model.metrics),
+        "baseline": _finite(model.baseline),
+    }
+    if isinstance(model, Classifier):
+        report["classes"] = model.classes.tolist()
+    report["bias"] = np.asarray(model.bias).tolist()
+    report["weights"] = dict(zip(model.feature_names, model.weights.T.tolist(), strict=False))
+    return json.dumps(report, indent=2)
+
+
+def as_text(model: Model, most_weights: int | None = None) -> str:
+    """Lay out the scores beside the baseline's, then the weights."""
+    target = f' "{printable(model.target_name)}"' if model.target_name else ""
+    verb, baseline = ("Regression of", "running mean") if target else ("Regression", "running mean")
+    headings = ["weight"]
+    if isinstance(model, Classifier):
+        verb, baseline = "Classification of" if target else "Classification", "class shares"
+        classes = [str(label) for label in model.classes.tolist()]
+        headings = (
+            classes if len(classes) > 2 else [f"weight for {c}" for c in classes[1:]] or headings
+        )
+    skipped = f", {model.rows_skipped:,} skipped" if model.rows_skipped else ""
+    title = f"{verb}{target} with {brief(model.rule)}: {rows(model.rows_seen)} learned{skipped}"
+    if not model.rows_seen:
+        return title
+
+    scores = [["score", "model", baseline]]
+    for key, value in model.metrics.items():
+        spell = "{:.2%}".format if key == "accuracy" else _figure
+        scores.append([_METRICS[key], spell(value), spell(model.baseline[key])])
+
+    values = np.column_stack([np.atleast_1d(model.bias), np.atleast_2d(model.weights)]).T
+    named = list(zip(["(bias)", *model.feature_names], values, strict=True))
+    weights = [["feature", *headings]]
+    weights += [[name, *map(_figure, row)] for name, row in named[:most_weights]]
+    parts = [title, _table(scores), _table(weights)]
+    if (hidden := len(named) - len(weights) + 1) > 0:
+        parts.append(f"... and {hidden:,} more. --json, or widrow show, lists them all.")
+    return "\n\n".join(parts)
+
+
+def _finite(metrics: dict[str, float]) -> dict[str, float | None]:
+    return {key: value if math.isfinite(value) else None for key, value in metrics.items()}
+
+
+def _figure(value: float) -> str:
+    """Five significant digits, and no exponent for a number that is easier to read without."""
+    return f"{value:.0f}" if 1e5 <= abs(value) < 1e12 else f"{value + 0.0:.5g}"
+
+
+def _table(lines: Sequence[Sequence[str]]) -> str:
+    cells = [[printable(cell) for cell in line] for line in lines]
+    first, *rest = (max(map(len, column)) for column in zip(*cells, strict=True))
+    return "\n".join(
+        "   ".join([name.ljust(first), *map(str.rjust, figures, rest)]) for name, *figures in cells
+    )

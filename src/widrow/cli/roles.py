@@ -1,0 +1,111 @@
+"""What each column of a file is for, and what its target makes the task."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from widrow.cli.messages import say
+from widrow.errors import InputError, quoted
+from widrow.io.cells import Kind, as_label
+from widrow.io.reader import Reader
+from widrow.io.source import SAMPLE_ROWS
+from widrow.io.table import Coded, Table, as_coded, coded_from, is_number
+from widrow.models.model import Model
+
+_PAIRS: tuple[set[Any], ...] = ({0, 1}, {-1, 1})
+
+
+def kinds_for(model: Model) -> dict[str, Kind]:
+    """Return how to read the columns that a model already has."""
+    return {k: "number" if use == "numeric" else "text" for k, use in model.input_columns.items()}
+
+
+def choose_features(
+    reader: Reader, taken: list[str], features: list[str], ignore: list[str], categorical: list[str]
+) -> dict[str, Kind]:
+    """Return how to read the features. `taken` are the columns with another role."""
+    if features and ignore:
+        raise InputError("Pass `features` or `ignore`, not both.")
+    features, ignore, categorical = (
+        [reader.find(name) for name in names] for names in (features, ignore, categorical)
+    )
+    excluded = {*taken, *ignore}
+    for name in excluded.intersection(features + categorical):
+        raise InputError(
+            "This can't be a feature if it is also the target, the weight or ignored."
+            ' To take the target for labels, pass `task="classify"`.',
+            column=name,
+        )
+    names = [*features, *categorical] if features else [*reader.kinds]
+    kinds = {name: reader.kinds[name] for name in names if name not in excluded}
+    if not kinds:
+        raise InputError("No column is left to learn from. Check `separator` and `ignore`.")
+    return kinds | {name: "text" for name in categorical if kinds[name] != "date"}
+
+
+@dataclass
+class Target:
+    """A file's target column, as the task needs it."""
+
+    name: str
+    task: str
+    is_guess: bool = False
+    """Whether numbers were taken for labels only because there were two of them."""
+    keeps_text: bool = False
+    """Whether labels stay as written, for a model that learned "1" and not 1."""
+    seen: set[Any] = field(default_factory=set)
+
+    @classmethod
+    def guess(cls, name: str, kind: Kind, first: Table) -> "Target":
+        """Choose the task from the first rows, and say which it is."""
+        column = as_coded(first.columns[name], name)
+        values = {column.values[code] for code in np.unique(column.codes[:SAMPLE_ROWS])} - {None}
+        is_pair = bool(values) and any(values <= pair for pair in _PAIRS)
+        if kind == "number" and not is_pair:
+            say(f'Regressing: {quoted(name)} holds numbers. For labels, pass `task="classify"`.')
+            return cls(name, "regress")
+        if kind == "number":
+            shown = " and ".join(f"{value:g}" for value in sorted(values))
+            say(f'Classifying: {quoted(name)} holds only {shown}. Else pass `task="regress"`.')
+        else:
+            say(f"Classifying: {quoted(name)} holds labels.")
+        return cls(name, "classify", is_guess=kind != "text")
+
+    def follow(self, classes: list[Any], *, is_told: bool) -> None:
+        """Read labels as the classifier with these classes did."""
+        self.keeps_text = any(isinstance(c, str) and as_label(c) != c for c in classes)
+        self.is_guess = not is_told and {*classes} in _PAIRS
+
+    def read(self, table: Table) -> Table:
+        """Return the column under its name, as `learn` takes it."""
+        if self.task == "regress":
+            return table.select([self.name])
+        column = as_coded(table.columns[self.name], self.name)
+        labels = coded_from([self._label(value) for value in column.values])
+        coded = Coded(labels.codes[column.codes], labels.values)
+        if self.is_guess:
+            self._check_pair(coded)
+        return Table(table.length, {self.name: coded})
+
+    def _label(self, value: Any) -> Any:
+        if isinstance(value, str):
+            return value if self.keeps_text else as_label(value)
+        is_whole = isinstance(value, float) and value.is_integer()
+        return int(value) if is_whole else value
+
+    def _check_pair(self, column: Coded) -> None:
+        first = column.first_rows()
+        for code in np.argsort(first):
+            label = column.values[code]
+            if label is None or first[code] == len(column):
+                continue
+            self.seen.add(label)
+            if not any(self.seen <= pair for pair in _PAIRS):
+                shown = f"{label:g}" if is_number(label) else quoted(label)
+                raise InputError(
+                    f"The target was taken for two classes, but here it is {shown}. Fix the cell,"
+                    ' or pass `task="regress"` or `task="classify"`.',
+                    row=first[code],
+                    column=self.name,
+                )
