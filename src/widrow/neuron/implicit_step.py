@@ -21,7 +21,8 @@ def implicit_descent(loss: Loss, m: float, v: float, y: float) -> float:
         u = m + v * sign * g
         excess = sign * loss.descent(u, y) - g
         step = excess / (1 + v * loss.curvature(u, y))
-        if abs(step) <= 1e-15 * g or abs(v * step) < 1e-15 * abs(u):
+        is_rounding = abs(step) <= 1e-15 * g or abs(v * step) < 1e-15 * abs(u)
+        if excess == 0 or (is_rounding and step != 0):  # a curvature that overflows gives 0 too
             return sign * (g + step)
         if excess > 0:
             near = g

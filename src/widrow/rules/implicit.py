@@ -58,7 +58,7 @@ class ImplicitSGD(Rule):
         )
 
     def fit(self, learner: Learner, batch: Batch, epochs: Epochs) -> Iterator[Progress]:
-        return run_epochs(self, learner, batch, epochs, Patience(share=1e-4, epochs=5))
+        return run_epochs(self, learner, batch, epochs, Patience())
 
 
 @dataclass(kw_only=True)
@@ -117,20 +117,18 @@ class Averaged(Learner):
         self.entries[0] += count
         per_row = max(self.entries[0], 1.0) / self.rows[0]
         initial, fall = (8 if self.logistic else 4) / per_row, 1 / (30 * per_row)
-        bias_step = reach = self.constant * initial / math.sqrt(1 + self.rows[0] * fall)
+        scaler, d = self.scaler, self._direction
         for entry in range(len(z.values)):
             j = int(z.feature(entry))
-            mean, count_j, squares = (
-                self.scaler.mean_of(j),
-                self.scaler.nonzeros[j],
-                self.scaler.squares[j],
-            )
-            deviation = z.values[entry] - mean
-            d = initial * deviation * count_j / (squares * math.sqrt(1 + count_j * fall))
-            d = d if squares > 0 else 0.0
-            self._direction[entry] = d
-            reach += d * deviation
-            bias_step -= d * mean
+            n, squares = scaler.nonzeros[j], scaler.squares[j]
+            step = initial * n / (squares * math.sqrt(1 + n * fall)) if squares > 0 else 0.0
+            d[entry] = step * (z.values[entry] - scaler.mean_of(j))
+        # Summing in the loop above would let the arrays' addresses decide the rounding.
+        bias_step = reach = self.constant * initial / math.sqrt(1 + self.rows[0] * fall)
+        for entry in range(len(z.values)):
+            mean = scaler.mean_of(int(z.feature(entry)))
+            reach += d[entry] * (z.values[entry] - mean)
+            bias_step -= d[entry] * mean
         return bias_step, reach
 
     @piece

@@ -1,0 +1,113 @@
+"""The tuning-free rules: equal to their plain references, and good on real streams."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.linear_model import LogisticRegression
+
+import widrow as wd
+from benchmarks.streams import STREAMS
+from tests.streams import default_model, frame, needs_shared, one_hot, reference
+
+LIMITS = {
+    "trump_approval": 0.52,
+    "bike_hourly": 74,
+    "metro_traffic": 602,
+    "occupancy": 0.070,
+    "noaa_weather": 0.460,
+    "phishing": 0.295,
+}
+
+
+def score(name, X):
+    metrics = default_model(name).learn(X, frame(name)[1]).metrics
+    return metrics["log_loss" if STREAMS[name].classifies else "mae"]
+
+
+@needs_shared
+@pytest.mark.parametrize("name", LIMITS)
+def test_defaults_score_well_in_any_units(name):
+    X, _ = frame(name)
+    plain = score(name, X)
+    assert plain <= LIMITS[name]
+    for column in STREAMS[name].numeric:
+        for changed in X[column] * 1e6, X[column] + 1e9:
+            assert score(name, X.assign(**{column: changed})) == pytest.approx(plain, rel=1e-4)
+
+
+@needs_shared
+@pytest.mark.parametrize("is_weighted", [False, True])
+@pytest.mark.parametrize(
+    ("name", "rule", "plain"),
+    [
+        ("trump_approval", None, lambda p: reference("rls").RLS(p)),
+        ("bike_hourly", None, lambda p: reference("rls").RLS(p)),
+        ("trump_approval", wd.RLS(forgetting=0.97), lambda p: reference("rls").RLS(p, 0.97)),
+        ("phishing", None, lambda p: reference("newton").Newton(p)),
+        ("occupancy", None, lambda p: reference("newton").Newton(p)),
+        ("metro_traffic", wd.ImplicitSGD(), lambda p: reference("implicit").ImplicitSGD(p)),
+        (
+            "noaa_weather",
+            wd.ImplicitSGD(),
+            lambda p: reference("implicit").ImplicitSGD(p, log_loss=True),
+        ),
+    ],
+)
+def test_defaults_equal_the_plain_reference(name, rule, plain, is_weighted):
+    (X, y), (rows, targets) = frame(name), one_hot(name)
+    weights = np.resize([1, 0.3, 5, 0, 2] if is_weighted else [1], 1000).astype(float)
+    learner = plain(rows.shape[1])
+    expected = list(map(learner.learn_one, rows, targets, weights))
+    run = default_model(name, rule).learn(X[:1000], y[:1000], sample_weight=weights)
+    got = run.probability[:, 1] if STREAMS[name].classifies else run.prediction
+    np.testing.assert_allclose(got, expected, rtol=1e-7, atol=1e-8)
+
+
+def test_the_first_rows_choose_the_default_rule():
+    def chosen(kind, X):
+        model = kind()
+        model.learn(X, [0, 1])
+        return model.rule
+
+    assert chosen(wd.Regressor, np.eye(2, 200)) == wd.RLS()
+    assert chosen(wd.Classifier, np.eye(2, 200)) == wd.Newton()
+    assert chosen(wd.Regressor, np.eye(2, 201)) == wd.ImplicitSGD()
+    assert chosen(wd.Classifier, sparse.eye(2)) == wd.ImplicitSGD()
+
+
+@pytest.mark.parametrize("classifies", [False, True])
+def test_one_pass_over_wide_badly_scaled_rows_ends_near_the_batch_optimum(classifies):
+    random = np.random.default_rng(0)
+    units, truth = random.normal(size=(35_000, 250)), random.normal(size=250) / 8
+    X, train, test = units * np.logspace(-3, 3, 250), slice(25_000), slice(25_000, None)
+    if classifies:
+        y = units @ truth + random.logistic(size=len(X)) > 0
+        model, peer = wd.Classifier(), LogisticRegression(C=1e6).fit(units[train], y[train])
+        model.learn(X[train], y[train])
+        answers = model.predict_proba(X[test]), peer.predict_proba(units[test])
+        got, best = (-np.log(np.where(y[test], p[:, 1], p[:, 0])).mean() for p in answers)
+    else:
+        y, model = units @ truth + random.normal(size=len(X)), wd.Regressor()
+        model.learn(X[train], y[train])
+        answers = model.predict(X[test]), units[test] @ np.linalg.lstsq(units[train], y[train])[0]
+        got, best = (np.mean((y[test] - prediction) ** 2) for prediction in answers)
+    assert got < 1.05 * best
+
+
+def test_implicit_sgd_learns_sparse_rows_in_any_scale():
+    random = np.random.default_rng(1)
+    X = sparse.random_array((30_000, 300), density=0.05, rng=random, format="csr")
+    y = X @ random.normal(size=300) + 0.3 * random.normal(size=30_000)
+    run = wd.Regressor().learn(X @ sparse.diags_array(np.logspace(-3, 3, 300)), y)
+    assert run.error[-5000:].std() < 0.33
+
+
+@pytest.mark.parametrize("rule", [wd.Newton, wd.ImplicitSGD])
+def test_robust_and_count_losses_need_no_tuning(rule):
+    random = np.random.default_rng(2)
+    X, truth = random.normal(size=(20_000, 3)), np.array([0.5, -0.3, 0.1])
+    spoiled = X @ truth + random.normal(size=20_000) + 50 * (random.random(20_000) < 0.05)
+    for loss, y in (wd.Huber(1.0), spoiled), (wd.Poisson(), random.poisson(np.exp(3 + X @ truth))):
+        model = wd.Regressor(rule(loss))
+        model.learn(X * 1000, y)
+        np.testing.assert_allclose(model.weights * 1000, truth, atol=0.04)

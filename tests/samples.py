@@ -1,0 +1,66 @@
+"""Seeded rows for every kind of model, and the cases that the registry makes of them."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import widrow as wd
+from widrow.rules.registry import RULES
+
+RULE_TEXTS = [text for texts in RULES.values() for text in texts]
+TASKS = ["number", "two classes", "many classes"]
+
+every_rule = pytest.mark.parametrize("rule", RULE_TEXTS)
+every_task = pytest.mark.parametrize("task", TASKS)
+
+
+def model_for(task, rule=None, **options):
+    return (wd.Regressor if task == "number" else wd.Classifier)(rule, **options)
+
+
+def targets_for(task, score):
+    """The first label sorts last, and a third class comes late: both make the model regroup."""
+    if task == "number":
+        return score
+    labels = np.where(score > 0, "yes", "no").astype(object)
+    labels[:2] = "yes"
+    if task == "many classes":
+        labels[(np.abs(score) < 0.5) & (np.arange(len(score)) > len(score) // 3)] = "maybe"
+    return labels
+
+
+def matrix(task, rows=300, seed=0):
+    """Return rows of which half the cells are 0, and their targets."""
+    random = np.random.default_rng(seed)
+    X = random.normal(size=(rows, 5)) * (random.random((rows, 5)) < 0.5)
+    return X, targets_for(task, X @ [1, -2, 0.5, 0, 1] + 0.3 * random.normal(size=rows))
+
+
+def table(task, rows=300, seed=0):
+    """Return a frame with a level that comes late and a few gaps, and its targets."""
+    random = np.random.default_rng(seed)
+    a, b = random.normal(size=(2, rows))
+    shop = random.choice(["north", "east", "south"], rows)
+    shop[rows // 2 :: 7] = "annex"
+    score = a - b + (shop == "east") + 0.3 * random.normal(size=rows)
+    y = targets_for(task, score)
+    b[20::50], y[33::60] = np.nan, np.nan
+    return pd.DataFrame({"a": 10 * a + 5, "shop": shop, "b": b}), y
+
+
+def assert_same(got, expected, tolerance=1e-9):
+    """Compare predictions, whether numbers or labels."""
+    got, expected = np.asarray(got), np.asarray(expected)
+    if expected.dtype.kind == "f":
+        np.testing.assert_allclose(got.astype(float), expected, rtol=tolerance, atol=tolerance)
+    else:
+        assert got.tolist() == expected.tolist()
+
+
+def assert_same_model(got, expected, tolerance=1e-9):
+    assert got.feature_names == expected.feature_names
+    assert (got.rows_seen, got.rows_skipped) == (expected.rows_seen, expected.rows_skipped)
+    assert_same(got.weights, expected.weights, tolerance)
+    assert_same(got.bias, expected.bias, tolerance)
+    assert got.metrics == pytest.approx(expected.metrics, rel=tolerance, nan_ok=True)
+    assert got.baseline == pytest.approx(expected.baseline, rel=tolerance, nan_ok=True)
