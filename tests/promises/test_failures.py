@@ -123,3 +123,13 @@ def test_a_save_that_is_cut_short_leaves_the_old_file(rule, tmp_path, monkeypatc
         model.save(path)
     assert path.read_bytes() == old
     assert os.listdir(tmp_path) == ["model.npz"]
+
+
+def test_the_row_whose_step_would_blow_up_is_refused_and_the_model_goes_on():
+    X, y = matrix("number")
+    model = wd.Regressor(wd.LMS(0.1), standardize=False)
+    model.learn(X, y)
+    twin = copy.deepcopy(model)
+    with pytest.raises(wd.DivergenceError, match="row 300"):
+        model.learn_one(np.full(5, 1e4), 1.0)
+    assert_untouched(model, twin, X, y)

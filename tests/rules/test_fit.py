@@ -105,3 +105,44 @@ def test_a_full_batch_rule_cannot_stream():
     for call in lambda: model.learn(X, Y), lambda: model.learn_one(X[0], 1.0):
         with pytest.raises(wd.InputError, match="can only fit"):
             call()
+
+
+@pytest.mark.parametrize("step_size", [wd.Geometric(0.001, 0.99), 1e-9])
+def test_a_stall_far_from_the_optimum_is_not_convergence(step_size):
+    with pytest.warns(wd.Notice, match="short of the optimum"):
+        assert not wd.Regressor(wd.LMS(step_size)).fit(X, Y).fit_result.converged
+
+
+@pytest.mark.parametrize(
+    ("rows", "options"),
+    [
+        (UNITS + np.array([1e7, 0, 0]), {"standardize": False}),
+        (UNITS @ [[1, 1, 0], [0, 1e-7, 0], [0, 0, 1]], {}),
+        (UNITS[:, [0, 1, 2, 0]], {}),
+    ],
+)
+def test_newton_fits_offset_and_dependent_columns(rows, options):
+    result = wd.Classifier(**options).fit(rows, BITS).fit_result
+    assert result.value == pytest.approx(wd.Classifier().fit(X, BITS).fit_result.value, rel=1e-7)
+    assert result.converged
+
+
+def test_one_huge_value_on_the_right_side_is_not_separation():
+    model = wd.Classifier().fit(np.vstack([UNITS, [1e8, 0, 0]]), np.append(BITS, True))
+    np.testing.assert_allclose(model.weights, wd.Classifier().fit(UNITS, BITS).weights, rtol=1e-6)
+
+
+def test_a_level_with_one_class_only_has_no_finite_optimum():
+    with pytest.warns(wd.Notice, match="no finite optimum"):
+        wd.Classifier().fit(np.column_stack([X, BITS & (np.arange(600) < 20)]), BITS)
+
+
+def test_newton_fits_huge_counts():
+    model = wd.Regressor(wd.Newton(wd.Poisson())).fit(UNITS, np.exp(SCORE + 20).round())
+    np.testing.assert_allclose(model.weights, [1, -0.5, 0.2], atol=1e-8)
+
+
+def test_a_robust_fit_ignores_a_wild_target_in_any_row():
+    spoiled, model = np.append(1e20, Y[1:]), wd.Regressor(wd.Newton(wd.Huber(1.0)))
+    expected = model.fit(UNITS, np.append(100, Y[1:])).weights
+    np.testing.assert_allclose(model.fit(UNITS, spoiled).weights, expected, atol=1e-6)

@@ -97,12 +97,15 @@ def test_rls_recovers_after_silence():
     assert np.abs(run.error[-80:]).max() < 0.1
 
 
-def test_a_late_class_gets_the_weights_of_a_batch_fit():
+@pytest.mark.parametrize("intercept", [True, False])
+def test_a_late_class_gets_the_weights_of_a_batch_fit(intercept):
     X = np.random.default_rng(6).normal(size=(200, 3))
     labels = np.where(
         (X[:, 1] > 0.5) & (np.arange(200) > 100), "a", np.where(X[:, 0] > 0, "b", "c")
     )
-    model = wd.Classifier(wd.RLS())
+    model = wd.Classifier(wd.RLS(), intercept=intercept)
     model.learn(X, labels)
-    expected = [least_norm(X, 2.0 * (labels == label) - 1)[1] for label in "abc"]
+    expected = [
+        least_norm(X, 2.0 * (labels == label) - 1, intercept=intercept)[1] for label in "abc"
+    ]
     np.testing.assert_allclose(model.weights, expected, atol=1e-12)

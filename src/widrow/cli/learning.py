@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
-from widrow.cli.messages import rows, say, say_skipped, within
+from widrow.cli.messages import rows, say, within
 from widrow.cli.outputs import progressive
 from widrow.cli.progress import tracking
 from widrow.cli.roles import Target, choose_features, kinds_for
-from widrow.errors import InputError
+from widrow.errors import InputError, quoted
 from widrow.io.cells import Kind, as_label
 from widrow.io.reader import Reader
 from widrow.io.source import Block, Dialect
@@ -139,9 +139,21 @@ def _stream(
                     write(progressive(model, run))
                 total, skipped = total + table.length, skipped + run.skipped
                 gaps.update(run.skipped_by_column)
-        say_skipped(skipped, gaps, ' To keep them, pass `missing="mean"` or `ignore`.')
+        _say_skipped(skipped, gaps)
         if unlearned := total - skipped - (model.rows_seen - before):
             reason = "no target, or a weight of 0" if weight else "no target"
             say(f"Note: Predicted but did not learn {rows(unlearned)} with {reason}.")
         if not model.rows_seen:
-            raise InputError("No row could be learned, for the reasons above.")
+            raise InputError(
+                "No row has both a target and all its numbers, so nothing was learned."
+            )
+
+
+def _say_skipped(count: int, gaps: Counter[str]) -> None:
+    if count:
+        listed = ", ".join(f"{quoted(name)} ({n:,})" for name, n in gaps.most_common(5))
+        say(
+            f"Note: Skipped {rows(count)} with a number missing from {listed}"
+            f"{', ...' if len(gaps) > 5 else ''}."
+            ' To keep such rows, pass `missing="mean"` or `ignore`.'
+        )

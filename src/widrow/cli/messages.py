@@ -72,13 +72,5 @@ def within(block: "Block") -> Iterator[None]:
         raise Failure(error.at(block.place(error.row))) from None
 
 
-def say_skipped(count: int, by_column: dict[str, int], remedy: str = "") -> None:
-    if count:
-        worst = sorted(by_column, key=lambda name: -by_column[name])
-        listed = ", ".join(f'"{name}" ({by_column[name]:,})' for name in worst[:5])
-        more = ", ..." if len(worst) > 5 else ""
-        say(f"Note: Skipped {rows(count)} with a number missing from {listed}{more}.{remedy}")
-
-
 def rows(count: int) -> str:
     return "1 row" if count == 1 else f"{count:,} rows"

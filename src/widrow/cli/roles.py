@@ -39,6 +39,15 @@ def choose_features(
         )
     names = [*features, *categorical] if features else [*reader.kinds]
     kinds = {name: reader.kinds[name] for name in names if name not in excluded}
+    for name in [name for name in kinds if kinds[name] == "empty" and name not in categorical]:
+        if name in features:
+            kinds[name] = "number"
+        else:
+            del kinds[name]
+            say(
+                f"Note: Column {quoted(name)} is empty in the first rows, so it is left out."
+                " To use it, name it in `features` or `categorical`."
+            )
     if not kinds:
         raise InputError("No column is left to learn from. Check `separator` and `ignore`.")
     return kinds | {name: "text" for name in categorical if kinds[name] != "date"}
@@ -59,6 +68,8 @@ class Target:
     @classmethod
     def guess(cls, name: str, kind: Kind, first: Table) -> "Target":
         """Choose the task from the first rows, and say which it is."""
+        if kind == "empty":
+            raise InputError("The target is empty in the first rows. Pass `task`.", column=name)
         column = as_coded(first.columns[name], name)
         values = {column.values[code] for code in np.unique(column.codes[:SAMPLE_ROWS])} - {None}
         is_pair = bool(values) and any(values <= pair for pair in _PAIRS)

@@ -6,23 +6,28 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from widrow.errors import InputError
-from widrow.io.table import Coded, Column, Dates
+from widrow.io.table import Coded, Column, Opaque
 
 
-def from_arrow(array: Any, name: str | None) -> Column:
+def is_plain(kind: Any) -> bool:
+    """Whether a type's cells are single numbers, flags, dates or pieces of text."""
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    return not (pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType))
+
+
+def from_arrow(array: Any) -> Column:
     """Convert an Arrow array, chunked or not."""
     if isinstance(array, pa.ChunkedArray):
         array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
     kind = array.type
     if pa.types.is_temporal(kind):
-        return Dates(len(array))
-    if pa.types.is_nested(kind):
-        raise InputError(f"Cells of type {kind} can't be used. Leave the column out.", column=name)
+        return Opaque(len(array))
+    if not is_plain(kind):
+        return Opaque(len(array), f"cells of type {kind}")
     if kind == pa.float64():
         return _view(array, np.float64, missing=np.nan)
     if pa.types.is_floating(kind) or pa.types.is_decimal(kind):
-        return from_arrow(array.cast(pa.float64()), name)
+        return from_arrow(array.cast(pa.float64()))
     if pa.types.is_integer(kind) and not array.null_count:
         return _view(array, str(kind), missing=0)
     is_categorical = pa.types.is_dictionary(kind)

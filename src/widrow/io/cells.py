@@ -2,13 +2,14 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
 from widrow.errors import quoted
 
-Kind = Literal["number", "flag", "date", "text"]
+Kind = Literal["number", "flag", "date", "text", "empty"]
 
 MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null"})
 MISSING_NUMBER = MISSING | {"none", "?"}
@@ -41,12 +42,14 @@ _DATE = re.compile(
 )
 
 
-def guess_kind(cells: Iterable[str]) -> Kind:
+def guess_kind(cells: list[str]) -> Kind:
     """Go by most of a column's cells, so that one bad number is an error, not a category."""
+    if not cells:
+        return "number"
     written = [cell for cell in map(str.strip, cells) if cell.lower() not in MISSING]
     known = [cell for cell in written if cell.lower() not in MISSING_NUMBER]
     if not known:
-        return "text" if written else "number"
+        return "text" if written else "empty"
     half = len(known) / 2
     if sum(cell.lower() in FLAGS for cell in known) > half:
         return "flag"
@@ -98,7 +101,7 @@ class Notation:
 
     def text(self, cell: str) -> str | None:
         """Return a category, spelled as a data frame of the same file would spell it."""
-        cell = cell.strip()
+        cell = unicodedata.normalize("NFC", cell.strip())
         if (word := cell.lower()) in MISSING or word in FLAGS:
             return None if word in MISSING else word.title()
         if whole := _WHOLE.fullmatch(cell):

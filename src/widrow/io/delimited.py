@@ -5,6 +5,7 @@ any other, slowly: it alone knows each row's line, skips filler and words the er
 """
 
 import csv
+import re
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -14,15 +15,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from widrow.errors import InputError
+from widrow.errors import InputError, notify, quoted
 from widrow.io.arrow import from_arrow
 from widrow.io.cells import MISSING_NUMBER, AmbiguousNumber, Kind, Notation, guess_kind
 from widrow.io.chunks import LONGEST_RECORD, Chunks, unclosed_quote
 from widrow.io.layout import BadQuote, Layout, entries
 from widrow.io.source import SAMPLE_ROWS, Block, Dialect, located
-from widrow.io.table import Coded, Column, Dates, Table, coded_from
+from widrow.io.table import Coded, Column, Opaque, Table, coded_from
 
 _THREADS = 2
+_TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 _NULLS = [spelling for word in MISSING_NUMBER for spelling in (word, word.upper(), word.title())]
 
 
@@ -56,14 +58,26 @@ class Delimited:
                 text = self._chunks.completed(text, line, self._layout.separator)
                 data = self._chunks.encoded(text, line)
                 lines = range(line, line + np.count_nonzero(np.frombuffer(data, np.uint8) == 10))
+                following = self._chunks.read_lines(lines.stop)
+                if not following and (kept := self._without_totals(text)) is not text:
+                    text, data, lines = kept, kept.encode(), lines[: kept.count("\n")]
                 share = self._stream.tell() / self._size if self._size else None
                 ahead.append(pool.submit(self._block, text, data, lines, kinds, notation, share))
                 if len(ahead) > _THREADS:
                     yield ahead.popleft().result()
-                line = lines.stop
-                text = self._chunks.read_lines(line)
+                text, line = following, lines.stop
             while ahead:
                 yield ahead.popleft().result()
+
+    def _without_totals(self, text: str) -> str:
+        """Drop the row of sums that ends a spreadsheet, unless other rows have its label too."""
+        separator = self._layout.separator
+        rest, newline, last = text.rstrip(f"\n {separator}").rpartition("\n")
+        label = last.split(separator)[0].strip('" ')
+        if not _TOTAL.fullmatch(label) or any(label == row[0] for row in self._layout.sample[:-1]):
+            return text
+        notify(f"The last row of {self._name} begins {quoted(label)}, so it is left out as sums.")
+        return rest + newline
 
     def _sampled(self, name: str) -> list[str]:
         return [cells[self._places[name]] for cells in self._layout.sample]
@@ -72,19 +86,20 @@ class Delimited:
         self,
         text: str,
         data: bytes,
-        lines: Sequence[int],
+        lines: range,
         kinds: dict[str, Kind],
         notation: Notation,
         share: float | None,
     ) -> Block:
         table = self._parse_plain(data, len(lines), kinds, notation)
+        positions: Sequence[int] = lines
         if table is None:
-            raw, lines = self._parse_any(text, lines[0], kinds)
+            raw, positions = self._parse_any(text, lines.start, kinds)
             try:
-                table = Table(len(lines), _interpreted(raw, kinds, notation))
+                table = Table(len(positions), _interpreted(raw, kinds, notation))
             except InputError as error:
-                raise located(error, f"{self._name}, line {lines[error.row or 0]}") from None
-        return Block(table, f"{self._name}, line", lines, share)
+                raise located(error, f"{self._name}, line {positions[error.row or 0]}") from None
+        return Block(table, f"{self._name}, line", positions, share)
 
     def _parse_plain(
         self, data: bytes, rows: int, kinds: dict[str, Kind], notation: Notation
@@ -114,7 +129,7 @@ class Delimited:
                     decimal_point=notation.decimal or ".",
                 ),
             )
-            raw = {name: from_arrow(parsed[key], name) for name, key in keys.items()}
+            raw = {name: from_arrow(parsed[key]) for name, key in keys.items()}
             columns = _interpreted(raw, kinds, notation)
         except (pa.ArrowInvalid, InputError):
             return None
@@ -132,8 +147,8 @@ class Delimited:
                     lines.append(first_line + line - 1)
                 elif not cells[0].startswith("#"):
                     raise InputError(
-                        f"{self._name}, line {first_line + line - 1}: This row has {len(cells)}"
-                        f" fields, but the header has {width}. Fix the row, and put any cell"
+                        f"{self._name}, line {first_line + line - 1}: The header has {width}"
+                        f" fields, but this row has {len(cells)}. Fix the row, and put any cell"
                         f" that holds {self._layout.separator!r} in quotes."
                     )
         except BadQuote as error:
@@ -151,7 +166,7 @@ def _interpreted(
         if not isinstance(column, Coded):
             continue
         if kinds[name] == "date":
-            columns[name] = Dates(len(column))
+            columns[name] = Opaque(len(column))
         elif kinds[name] == "text":
             levels = [(cell and notation.text(cell)) or None for cell in column.values]
             columns[name] = Coded(column.codes, levels, is_categorical=True)

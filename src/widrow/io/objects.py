@@ -4,13 +4,14 @@ import datetime
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from widrow.errors import InputError
-from widrow.io.table import Coded, Column, Dates, Table, coded_from, position_names
+from widrow.io.table import Coded, Column, Opaque, Table, coded_from, position_names
 
 _DATE_TYPES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
 
@@ -23,8 +24,11 @@ def as_table(data: Any) -> Table:
         data = list(data)
     if isinstance(data, Mapping):
         return _from_columns(data.items())
-    if isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
+    if isinstance(data, list | tuple) and (not data or isinstance(data[0], Mapping)):
         return _from_dicts(data)
+    if isinstance(data, list | tuple) and _named_cells(data[0]) is not None:
+        table = _from_dicts([_named_cells(row) for row in data])
+        return _from_columns(table.columns.items())
     if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(data):
         return _from_sparse(data)
     if (frame := _frame_or_series(data)) is not None:
@@ -39,17 +43,14 @@ def as_table(data: Any) -> Table:
     if matrix.dtype.kind in "biuf":
         return Table(len(matrix), matrix=matrix, is_named=False)
     names = position_names(matrix.shape[1])
-    columns = {name: _from_array(cells, name) for name, cells in zip(names, matrix.T, strict=True)}
+    columns = {name: _from_array(cells) for name, cells in zip(names, matrix.T, strict=True)}
     return Table(len(matrix), columns, is_named=False)
 
 
 def as_row(data: Any) -> Table:
     """Convert one row: a dict, a pandas row, a sequence, a number, or a table of one row."""
-    if hasattr(data, "index") and hasattr(data, "to_dict") and data.ndim == 1:
-        is_positional = list(data.index) == list(range(len(data)))
-        data = data.to_numpy() if is_positional else data.to_dict()
-    if isinstance(data, Mapping):
-        return _from_dicts([data])
+    if isinstance(data, Mapping) or _named_cells(data) is not None:
+        return as_table([data])
     if hasattr(data, "tocsr"):
         data = data.reshape(1, -1) if data.ndim == 1 else data
     elif _frame_or_series(data) is None and (array := _as_array(data, "x")).ndim < 2:
@@ -62,6 +63,8 @@ def as_row(data: Any) -> Table:
 
 def as_column(data: Any, what: str) -> tuple[str | None, Column]:
     """Convert a target or sample weights. Return its name too, if it has one."""
+    if isinstance(data, Coded | Opaque):
+        return None, data
     native = None if isinstance(data, Table) else _frame_or_series(data)
     if isinstance(data, Table) or hasattr(native, "columns"):
         columns = as_table(data).columns
@@ -70,11 +73,18 @@ def as_column(data: Any, what: str) -> tuple[str | None, Column]:
         return next(iter(columns.items()))
     if native is not None:
         name = None if native.name in (None, "") else str(native.name)
-        return name, _from_series(native, name)
+        return name, _from_series(native)
     array = _as_array(list(data) if isinstance(data, Iterator) else data, what)
     if array.ndim == 0 or array.shape[1:] not in ((), (1,)):
         raise InputError(f"{what} must have one value for each row, not the shape {array.shape}.")
-    return None, _from_array(array.reshape(-1), None)
+    return None, _from_array(array.reshape(-1))
+
+
+def _named_cells(row: Any) -> Any:
+    """Return a row of a frame (a named tuple, or a pandas Series) as a dict, and else None."""
+    if hasattr(row, "_asdict"):
+        return row._asdict()
+    return row.to_dict() if hasattr(row, "iloc") and row.ndim == 1 else None
 
 
 def _frame_or_series(data: Any) -> Any:
@@ -82,6 +92,8 @@ def _frame_or_series(data: Any) -> Any:
         return None
     import narwhals as nw
 
+    if type(data).__name__ == "RecordBatch":  # Arrow's, which narwhals takes only as a table
+        data = sys.modules["pyarrow"].table(data)
     try:
         wrapped = nw.from_native(data, allow_series=True, pass_through=True)
     except nw.exceptions.DuplicateError:
@@ -132,7 +144,7 @@ def _from_dicts(rows: list[Any] | tuple[Any, ...]) -> Table:
         for key, value in row.items():
             present.setdefault(str(key), []).append(i)
             cells.setdefault(str(key), []).append(value)
-    columns = {name: _from_values(values, name) for name, values in cells.items()}
+    columns = {name: _from_values(values) for name, values in cells.items()}
     return Table(len(rows), columns, present={k: np.array(v) for k, v in present.items()})
 
 
@@ -146,35 +158,34 @@ def _from_sparse(data: Any) -> Table:
     return Table(matrix.shape[0], matrix=matrix, is_named=False)
 
 
-def _from_series(series: Any, name: str | None) -> Column:
+def _from_series(series: Any) -> Column:
     from pyarrow import ArrowException
 
-    from widrow.io.arrow import from_arrow
+    from widrow.io.arrow import from_arrow, is_plain
 
-    try:
-        array = series.to_arrow()
-    except (ArrowException, TypeError, OverflowError):  # pandas lets a column mix types
-        return _from_values(series.to_list(), name)
-    return from_arrow(array, name)
+    with suppress(ArrowException, TypeError, OverflowError):  # pandas lets a column mix types
+        if str(series.dtype) != "Object" and is_plain((array := series.to_arrow()).type):
+            return from_arrow(array)
+    return _from_values(series.to_list())
 
 
-def _from_array(array: NDArray[Any], name: str | None) -> Column:
+def _from_array(array: NDArray[Any]) -> Column:
     if array.dtype.kind in "biuf":
         return array
-    return Dates(len(array)) if array.dtype.kind in "mM" else _from_values(array.tolist(), name)
+    return Opaque(len(array)) if array.dtype.kind in "mM" else _from_values(array.tolist())
 
 
-def _from_values(cells: list[Any], name: str | None) -> Column:
+def _from_values(cells: list[Any]) -> Column:
     if set(map(type, cells)) == {float}:
         return np.array(cells)
     try:
         column = coded_from(cells)
-    except TypeError as error:
-        raise InputError(f"A cell must be a number or text: {error}.", column=name) from None
+    except TypeError:
+        return Opaque(len(cells), "lists or other collections")
     values = [_plain(value) for value in column.values]
     known = [value for value in values if value is not None]
-    if known and all(isinstance(value, _DATE_TYPES) for value in known):
-        return Dates(len(cells))
+    if known and all(isinstance(v, _DATE_TYPES) or type(v).__name__ == "Period" for v in known):
+        return Opaque(len(cells))
     return Coded(column.codes, values)
 
 

@@ -34,7 +34,7 @@ class Parquet:
         size, done = max(_BLOCK_CELLS // max(len(kinds), 1), SAMPLE_ROWS), 0
         with self._reading():
             for batch in self._file.iter_batches(size, columns=list(kinds), use_threads=False):
-                table = Table(len(batch), {name: from_arrow(batch[name], name) for name in kinds})
+                table = Table(len(batch), {name: from_arrow(batch[name]) for name in kinds})
                 rows, done = range(done + 1, done + 1 + len(batch)), done + len(batch)
                 yield Block(table, f"{self._name}, row", rows, done / self._file.metadata.num_rows)
 

@@ -1,6 +1,7 @@
 """What every reader of a table file gives: its columns, then its rows in blocks."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
@@ -49,7 +50,7 @@ class Source(Protocol):
 
 def fold(name: str) -> str:
     """Reduce a column's name to what people mean by it, whatever its case and spacing."""
-    return re.sub(r"[\s_]+", "", name).casefold()
+    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name)).casefold()
 
 
 def find_column(name: str, names: Iterable[str]) -> str:

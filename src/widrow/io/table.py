@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 
 from widrow.errors import InputError, quoted
 
+_HUGE = 10**300  # holds an absurd integer where it converts, to be refused with its row
+
 
 @dataclass(frozen=True)
 class Coded:
@@ -39,16 +41,17 @@ class Coded:
 
 
 @dataclass(frozen=True)
-class Dates:
-    """A column of dates or times, which models leave out."""
+class Opaque:
+    """A column that is neither numbers nor categories, which models leave out."""
 
     length: int
+    holds: str = "dates"
 
     def __len__(self) -> int:
         return self.length
 
 
-Column = NDArray[Any] | Coded | Dates
+Column = NDArray[Any] | Coded | Opaque
 """An array holds booleans or numbers, with NaN for a missing one."""
 
 
@@ -105,22 +108,21 @@ def as_numbers(column: Column, name: str | None, remedy: str) -> NDArray[Any]:
     """Return a column's numbers, or raise at the first cell that is something else."""
     if isinstance(column, np.ndarray):
         return column
-    if isinstance(column, Dates):
-        raise InputError(f"Dates are not numbers. {remedy}", column=name)
+    if isinstance(column, Opaque):
+        raise InputError(f"It holds {column.holds}, not numbers.", column=name)
     if found := column.first_of(not (v is None or is_number(v)) for v in column.values):
         raise InputError(f"{quoted(found[1])} is not a number. {remedy}", row=found[0], column=name)
-    numbers = [float(value) if is_number(value) else np.nan for value in column.values]
-    return np.array(numbers).take(column.codes)
+    numbers = [min(max(v, -_HUGE), _HUGE) if is_number(v) else np.nan for v in column.values]
+    return np.array(numbers, np.float64).take(column.codes)
 
 
 def as_coded(column: Column, name: str | None) -> Coded:
     """Return a column as categories."""
     if isinstance(column, Coded):
         return column
-    if isinstance(column, Dates):
-        raise InputError(
-            "Dates can't be categories. Derive a column such as the hour.", column=name
-        )
+    if isinstance(column, Opaque):
+        problem = f"It holds {column.holds}, which can't be categories. Turn them into text."
+        raise InputError(problem, column=name)
     distinct = np.unique(column)
     values = [None if value != value else value for value in distinct.tolist()]
     return Coded(np.searchsorted(distinct, column), values)

@@ -15,7 +15,7 @@ from widrow.errors import InputError, notify, quoted
 from widrow.io.table import (
     Coded,
     Column,
-    Dates,
+    Opaque,
     Table,
     as_coded,
     is_number,
@@ -47,6 +47,8 @@ class Columns:
     centre: list[float] = field(default_factory=list)
     """What the numbers are measured from before they are multiplied. Empty means 0."""
     features: int = 0
+    has_guessed: bool = False
+    """Whether this call took a column of nothing but None for numbers. It may yet be text."""
 
     @classmethod
     def of(cls, table: Table, options: Options) -> "Columns":
@@ -70,6 +72,7 @@ class Columns:
             products=dict(self.products),
             categories={name: Levels(dict(c.features)) for name, c in self.categories.items()},
             left_out=list(self.left_out),
+            has_guessed=False,
         )
 
     @property
@@ -158,12 +161,13 @@ class Columns:
         for name, column in table.columns.items():
             if name in declared or _is_text(column, name):
                 self.categories[name] = Levels()
-            elif isinstance(column, Dates):
+            elif isinstance(column, Opaque):
                 self.left_out.append(name)
-                notify(f"Column {quoted(name)} holds dates, so it is left out.")
+                notify(f"Column {quoted(name)} holds {column.holds}, so it is left out.")
                 continue
             else:
                 numeric.append(name)
+                self.has_guessed |= isinstance(column, Coded) and {*column.values} <= {None}
             self.inputs.append(name)
         degree, count = self.options.degree, len(self.numeric) + len(numeric)
         if math.comb(count + degree, degree) - count - 1 > MOST_PRODUCTS:
@@ -183,11 +187,13 @@ class Columns:
 
 def _column_named(key: str | int, table: Table) -> str:
     """Return the column that an entry of `categorical` stands for. A dict's may come later."""
-    if str(key) in table.columns or table.present is not None:
+    if str(key) in table.columns:
         return str(key)
     if isinstance(key, int) and -table.width <= key < table.width:
         return list(table.columns)[key]
-    raise no_such_column(str(key), table.columns)
+    if table.present is None or str(key).casefold() in map(str.casefold, table.columns):
+        raise no_such_column(str(key), table.columns)
+    return str(key)
 
 
 def _is_text(column: Column, name: str) -> bool:

@@ -1,22 +1,19 @@
 """One call's rows, encoded for a model's learner, and the kernels that take them through it."""
 
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from widrow.compiled import Floats, Integers, Mask, kernel
-from widrow.errors import InputError, SkippedRows, notify, quoted
-from widrow.io.table import Table, as_numbers
-from widrow.models.columns import Columns
+from widrow.errors import SkippedRows, notify, quoted
+from widrow.io.table import Table
 from widrow.models.expansion import ExpandedRows
 from widrow.models.heads import Head
 from widrow.models.missing import explain
+from widrow.models.numbers import numbers_of
 from widrow.models.state import State
 from widrow.rules.base import Learner
-from widrow.rules.rows import Batch, DenseRows, Rows, SparseRows, usable
-
-_TRANSPOSE_CELLS = 100_000  # columns become rows in blocks that stay in the cache
+from widrow.rules.rows import Batch, DenseRows, Rows, usable
 
 
 class Feed:
@@ -34,7 +31,7 @@ class Feed:
             columns.admit(table)
         if columns.features > features:
             state.resize()
-        self._numbers = _numbers(columns, table)
+        self._numbers = numbers_of(columns, table)
         if columns.options.missing == "mean":
             self._numbers = state.means.filled(self._numbers, self._offered)
         self.rows: Rows = self._numbers
@@ -109,39 +106,6 @@ class Feed:
             self.state.resize()
         levels = columns.level_features(coded, table)
         return ExpandedRows.over(numbers, levels, columns.centres(), columns.terms())
-
-
-def _numbers(columns: Columns, table: Table) -> DenseRows | SparseRows:
-    """Return the numeric columns as rows of float64, without a copy if they are that already."""
-    if table.is_sparse:
-        csr = table.matrix
-        indices = csr.indices.view(np.uint32) if csr.indices.itemsize == 4 else csr.indices
-        values, features = _laid_out(csr.data, np.float64), _laid_out(indices, np.uint32)
-        return SparseRows(values, features, _laid_out(csr.indptr, np.uint64))
-    if table.matrix is not None:
-        return DenseRows(_laid_out(table.matrix, np.float64))
-    names, remedy = columns.numeric_names(), "Fix the cell, or name the column in `categorical`."
-    matrix = np.zeros((table.length, len(names)))
-    if table.present is not None:
-        position = {name: j for j, name in enumerate(names)}
-        for name in (name for name in table.columns if name in position):
-            try:
-                cells = as_numbers(table.columns[name], name, remedy)
-            except InputError as error:
-                error.row = int(table.present[name][error.row or 0])
-                raise
-            matrix[table.present[name], position[name]] = cells
-    elif names:
-        whole = [as_numbers(table.columns[name], name, remedy) for name in names]
-        step = max(_TRANSPOSE_CELLS // len(names), 256)
-        for start in range(0, table.length, step):
-            block = slice(start, start + step)
-            matrix[block] = np.array([column[block] for column in whole], np.float64).T
-    return DenseRows(matrix)
-
-
-def _laid_out(array: Any, dtype: type) -> Any:
-    return np.require(array, dtype, ["C_CONTIGUOUS", "ALIGNED", "ENSUREARRAY"])
 
 
 @kernel

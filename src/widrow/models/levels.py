@@ -1,5 +1,6 @@
 """The levels of one categorical column."""
 
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -32,9 +33,13 @@ def as_float(text: str) -> float | None:
     return number if np.isfinite(number) else None
 
 
+def _spelling(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).strip().rstrip(".").casefold()
+
+
 def notice_lookalikes(what: str, new: str, known: dict[str, str]) -> None:
-    """Point out text that differs from earlier text only in case or spaces, then note it."""
-    twin = known.setdefault(new.strip().casefold(), new)
+    """Point out text that is earlier text but for its case, spaces or a full stop."""
+    twin = known.setdefault(_spelling(new), new)
     if twin != new:
         notify(
             f"{what} has both {quoted(twin)} and {quoted(new)}, which are learned separately."
@@ -72,7 +77,7 @@ class Levels:
         self.features[level] = feature
 
     def spellings(self) -> dict[str, str]:
-        return {level.strip().casefold(): level for level in self.features}
+        return {_spelling(level): level for level in self.features}
 
     def feature_of(self, value: Any) -> int:
         """Return a value's feature, or -1 for a level that has none."""

@@ -16,6 +16,7 @@ def load(path: str | os.PathLike[str]) -> Regressor | Classifier:
     header, arrays = model_file.read(path)
     try:
         model = MODELS[header["task"]](**header["settings"])
+        model._skipped = int(header["skipped"])
         if header["state"] is not None:
             if (header["state"]["labels"] is None) != isinstance(model, Regressor):
                 raise ValueError("its labels don't fit its task")

@@ -17,6 +17,7 @@ from widrow.models import storage
 from widrow.models.columns import Columns
 from widrow.models.feed import Feed
 from widrow.models.labels import Labels
+from widrow.models.numbers import laid_out
 from widrow.models.options import Options
 from widrow.models.presentation import named_features, present
 from widrow.models.run import Run
@@ -54,6 +55,7 @@ class Model:
         self._chosen: Rule | None = optional(instance(Rule, "a rule, such as RLS()"))("rule", rule)
         self._options = options
         self._state: State | None = None
+        self._skipped = 0
         self._shortcut: Shortcut | None = None
         self._fit_result: Result | None = None
         self._scratch_lock = threading.Lock()  # reading writes to scratch arrays
@@ -78,8 +80,11 @@ class Model:
             trace = present(state.columns, outcome.trace)
             per_row |= {"bias": trace[..., 0], "weights": trace[..., 1:]}
         state.head.totals += earlier
-        state.skipped += len(refused)
-        self._state, self._shortcut = state, None
+        # Rows that taught nothing settle no column, unless their numbers count toward a mean.
+        has_means = self._options.missing == "mean" and feed.count and not state.columns.has_guessed
+        if state.head.rows > self.rows_seen or has_means:
+            self._state, self._shortcut = state, None
+        self._skipped += len(refused)
         return Run(metrics=metrics, skipped=len(refused), skipped_by_column=gaps, **per_row)
 
     def fit(
@@ -116,7 +121,7 @@ class Model:
         if progress.notice:
             notify(progress.message)
         feed.score(targets)
-        state.skipped, point = len(refused), self._presented(state)
+        point = self._presented(state)
         self._fit_result = Result(
             x=point,
             value=progress.cost,
@@ -127,7 +132,7 @@ class Model:
             costs=np.array(costs),
             path=np.array(path or [point]),
         )
-        self._state, self._shortcut = state, None
+        self._state, self._shortcut, self._skipped = state, None, len(refused)
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:
@@ -136,7 +141,7 @@ class Model:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the whole state, for `load`. A save that is cut short leaves the old file."""
-        storage.save(path, self.task, self.settings, self._state)
+        storage.save(path, self.task, self.settings, self._skipped, self._state)
 
     @property
     def rule(self) -> Rule:
@@ -185,7 +190,7 @@ class Model:
     @property
     def rows_skipped(self) -> int:
         """The number of rows that were left out for a missing number."""
-        return self._state.skipped if self._state else 0
+        return self._skipped
 
     @property
     def metrics(self) -> dict[str, float]:
@@ -245,17 +250,16 @@ class Model:
         table, (name, column) = as_table(X), as_column(y, "y")
         if len(column) != table.length:
             raise InputError(f"X has {table.length} rows and y has {len(column)}. Give one each.")
-        state = earlier.copy() if earlier and _has_begun(earlier) else self._new_state(table)
-        state.target, state.skipped = name or state.target, earlier.skipped if earlier else 0
+        state = earlier.copy() if earlier else self._new_state(table)
+        state.target = name or state.target
         targets, offered = self._read_targets(state, column)
         weights = None if sample_weight is None else _sample_weights(sample_weight, table.length)
         offered = offered if weights is None else offered & (weights > 0)
         return Feed(state, table, offered, weights), targets
 
     def _answer(self, X: Any) -> tuple[State, Floats]:
-        table, state = as_table(X), self._state
-        if not (state and _has_begun(state)):
-            state = self._new_state(table)
+        table = as_table(X)
+        state = self._state or self._new_state(table)
         feed = Feed(state, table)
         with self._scratch_lock:
             answers = feed.predict(0, feed.count)
@@ -265,7 +269,7 @@ class Model:
     def _learn_unusual(self, x: Any, y: Any) -> Any:
         """Learn a row that the shortcut turned down, or before there is one."""
         try:
-            target = np.fromiter([y], object, 1)
+            target = y.reshape(-1) if isinstance(y, np.ndarray) else np.fromiter([y], object, 1)
             return self.learn(as_row(x), target).prediction.tolist()[0]
         except (InputError, DivergenceError) as error:
             if error.row is not None:
@@ -296,14 +300,9 @@ class Model:
         return present(state.columns, self._by_class(state, state.coefficients()))
 
 
-def _has_begun(state: State) -> bool:
-    """Until a row has counted, the columns are not settled: a dict's None might be text."""
-    return bool(state.head.rows or state.means.rows[0])
-
-
 def _sample_weights(given: Any, count: int) -> Floats:
     name, column = as_column(given, "sample_weight")
-    weights = np.require(as_numbers(column, name, "Fix the weight."), np.float64, ["C", "A"])
+    weights = laid_out(as_numbers(column, name, "Fix the weight."))
     if len(weights) != count:
         raise InputError(f"X has {count} rows and sample_weight has {len(weights)}. Give one each.")
     if not (is_valid := (weights >= 0) & (weights <= LARGEST)).all():

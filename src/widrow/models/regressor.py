@@ -11,6 +11,7 @@ from widrow.errors import InputError
 from widrow.io.table import Column, as_numbers
 from widrow.models.feed import Feed
 from widrow.models.model import Model, Outcome
+from widrow.models.numbers import laid_out
 from widrow.models.options import Options
 from widrow.models.state import State
 from widrow.rules.base import Rule
@@ -72,7 +73,7 @@ class Regressor(Model):
 
     def _read_targets(self, state: State, column: Column) -> tuple[Floats, Mask]:
         numbers = as_numbers(column, state.target, "Fix the target, or classify it.")
-        y, loss = np.require(numbers, np.float64, ["C", "A"]), state.learner.loss
+        y, loss = laid_out(numbers), state.learner.loss
         low, high = max(loss.target_range[0], -LARGEST), min(loss.target_range[1], LARGEST)
         is_given = (y >= low) & (y <= high)
         if not is_given.all() and (is_wrong := ~is_given & ~np.isnan(y)).any():

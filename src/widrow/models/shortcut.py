@@ -14,14 +14,39 @@ from typing import Any
 
 import numpy as np
 
+from widrow.compiled import Floats
 from widrow.models.expansion import ExpandedRows
 from widrow.models.feed import learn_rows, predict_rows
 from widrow.models.missing import fill
 from widrow.models.state import State
-from widrow.rules.rows import LARGEST, Batch, DenseRows, Rows
+from widrow.rules.rows import LARGEST, Batch, DenseRows, Rows, SparseRows
 
 _FLOAT = np.dtype(np.float64)
 _UNUSUAL = (TypeError, ValueError, KeyError, OverflowError, NotImplementedError, struct.error)
+
+
+class _Calls:
+    """The kernels for one buffer of `numbers`, which `rows` turns into features."""
+
+    def __init__(
+        self, state: State, numbers: Rows, rows: Rows, targets: Floats, answers: Floats
+    ) -> None:
+        self._state, self._answers = state, answers
+        self._batch = Batch(rows, targets, np.empty(0), np.zeros_like(targets))
+        self.count_means: Callable[[], None] | None = None
+        if state.columns.options.missing == "mean":
+            self.count_means = fill.bind(state.means, numbers, np.ones(1, np.bool_))
+
+    @cached_property
+    def learn(self) -> Callable[[], int]:
+        self._state.rule.check_streams()
+        return learn_rows.bind(self._state.learner, self._state.head, self._batch, self._answers)
+
+    @cached_property
+    def predict(self) -> Callable[[], None]:
+        no_targets, scores = np.full_like(self._batch.targets, np.nan), self._batch.scores
+        batch = Batch(self._batch.rows, no_targets, np.empty(0), scores)
+        return predict_rows.bind(self._state.learner, self._state.head, batch, self._answers)
 
 
 class Shortcut:
@@ -31,14 +56,13 @@ class Shortcut:
         columns, self._state = state.columns, state
         count, outputs = columns.numeric_count, len(state.learner.origin)
         self._matrix, self._levels = np.zeros((1, count)), np.full((1, len(columns.categories)), -1)
-        self._rows: Rows = DenseRows(self._matrix)
+        self._targets = np.zeros((1, outputs))
+        self._answers = np.zeros((1, state.head.answer_width))
+        numbers = DenseRows(self._matrix)
+        rows: Rows = numbers
         if not columns.is_plain:
-            centre, terms = columns.centres(), columns.terms()
-            self._rows = ExpandedRows.over(self._matrix, self._levels, centre, terms)
-        self._targets, self._answers = (
-            np.zeros((1, outputs)),
-            np.zeros((1, state.head.answer_width)),
-        )
+            rows = ExpandedRows.over(self._matrix, self._levels, columns.centres(), columns.terms())
+        self._dense = _Calls(state, numbers, rows, self._targets, self._answers)
         # Memory views are read and written several times faster than arrays.
         self._numbers: Any = self._matrix[0].data
         self._target: Any = self._targets[0].data
@@ -54,11 +78,6 @@ class Shortcut:
         if state.labels:
             table = state.labels.targets(state.learner.loss.negative)
             self._codes = {label: table[k].data for label, k in state.labels.seen().items()}
-        self._count_means: Callable[[], None] | None = None
-        if columns.options.missing == "mean":
-            self._count_means = fill.bind(
-                state.means, DenseRows(self._matrix), np.ones(1, np.bool_)
-            )
 
     def learn(self, x: Any, y: Any) -> float:
         """Return the prediction, or the place of the predicted class."""
@@ -69,48 +88,51 @@ class Shortcut:
                 self._target[0] = y
             else:
                 return math.nan
-            self._load(x)
+            calls = self._load(x)
         except _UNUSUAL:
             return math.nan
-        if not self._learn():
+        if not calls.learn():
             return math.nan
         answer: float = self._answer[0]
-        if self._count_means and answer == answer:
-            self._count_means()
+        if calls.count_means and answer == answer:
+            calls.count_means()
         return answer
 
     def predict(self, x: Any) -> float:
         try:
-            self._load(x)
+            calls = self._load(x)
         except _UNUSUAL:
             return math.nan
-        self._predict()
+        calls.predict()
         answer: float = self._answer[0]
         return answer
 
-    def _load(self, x: Any) -> None:
+    def _load(self, x: Any) -> _Calls:
         kind = type(x)
-        if kind is dict:
-            if len(x) == self._all_keys:
+        if kind is np.ndarray and x.dtype is _FLOAT and self._takes_sequences:
+            self._numbers[:] = x
+        elif kind is dict and len(x) == self._all_keys:
+            try:
                 self._pack(self._numbers, 0, *self._values_of(x))
-            else:
+            except KeyError:
                 self._load_keys(x)
+        elif isinstance(x, dict):
+            self._load_keys(x)
         elif not self._takes_sequences:
             raise TypeError
-        elif kind is np.ndarray and x.dtype is _FLOAT:
-            self._numbers[:] = x
         elif kind is list or kind is tuple or (kind is np.ndarray and x.dtype.kind in "biuf"):
             self._pack(self._numbers, 0, *x)
         elif isinstance(x, float | int):
             self._pack(self._numbers, 0, x)
         else:
-            raise TypeError
+            return self._load_sparse(x)
+        return self._dense
 
-    def _load_keys(self, x: dict[str, Any]) -> None:
+    def _load_keys(self, x: dict[Any, Any]) -> None:
         positions, categories = self._positions, self._categories
         self._matrix.fill(0.0)
         self._levels.fill(-1)
-        for key, value in x.items():
+        for key, value in zip(map(str, x), x.values(), strict=True):
             if key in positions:
                 self._numbers[positions[key]] = value
             elif key in categories:
@@ -121,6 +143,22 @@ class Shortcut:
             elif key not in self._state.columns.left_out:
                 raise KeyError(key)
 
+    def _load_sparse(self, x: Any) -> _Calls:
+        shapes = self._matrix.shape, self._matrix.shape[1:]
+        is_row = getattr(x, "format", None) == "csr" and x.shape in shapes and x.dtype.kind != "c"
+        if not (is_row and x.has_canonical_format and self._state.columns.is_plain):
+            raise TypeError
+        rows, calls = self._sparse
+        count = rows.starts[1] = x.indptr[1]
+        rows.values[:count], rows.features[:count] = x.data[:count], x.indices[:count]
+        return calls
+
+    @cached_property
+    def _sparse(self) -> tuple[SparseRows, _Calls]:
+        count = self._matrix.size
+        rows = SparseRows(np.zeros(count), np.zeros(count, np.uint32), np.zeros(2, np.uint64))
+        return rows, _Calls(self._state, rows, rows, self._targets, self._answers)
+
     @cached_property
     def _positions(self) -> dict[str, int]:
         return {name: j for j, name in enumerate(self._state.columns.numeric_names())}
@@ -129,15 +167,3 @@ class Shortcut:
     def _categories(self) -> dict[str, Any]:
         categories = self._state.columns.categories
         return {name: (j, categories[name]) for j, name in enumerate(categories)}
-
-    @cached_property
-    def _learn(self) -> Callable[[], int]:
-        self._state.rule.check_streams()
-        batch = Batch(self._rows, self._targets, np.empty(0), np.zeros_like(self._targets))
-        return learn_rows.bind(self._state.learner, self._state.head, batch, self._answers)
-
-    @cached_property
-    def _predict(self) -> Callable[[], None]:
-        no_targets = np.full_like(self._targets, np.nan)
-        batch = Batch(self._rows, no_targets, np.empty(0), np.zeros_like(self._targets))
-        return predict_rows.bind(self._state.learner, self._state.head, batch, self._answers)

@@ -29,7 +29,6 @@ class State:
     is_sparse: bool
     start: Floats | None
     target: str | None = None
-    skipped: int = 0
 
     def __post_init__(self) -> None:
         self._build()

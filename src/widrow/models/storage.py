@@ -17,7 +17,11 @@ from widrow.rules.registry import RULES, parse_rule
 
 
 def save(
-    path: str | os.PathLike[str], task: str, settings: dict[str, Any], state: State | None
+    path: str | os.PathLike[str],
+    task: str,
+    settings: dict[str, Any],
+    skipped: int,
+    state: State | None,
 ) -> None:
     """Write a model that `settings` made and that has learned `state`."""
     labels = state.labels.places if state and state.labels else settings.get("classes") or []
@@ -27,6 +31,7 @@ def save(
     header = {
         "task": task,
         "settings": settings | {"rule": settings["rule"] and _spell(settings["rule"])},
+        "skipped": skipped,
         "state": state and _describe(state),
     }
     arrays = state.arrays() if state else {}
@@ -45,7 +50,6 @@ def restore(described: dict[str, Any], arrays: model_file.Arrays, options: Optio
         is_sparse=bool(described["is_sparse"]),
         start=arrays.get("start"),
         target=described["target"],
-        skipped=int(described["skipped"]),
     )
     for name, array in state.arrays().items():
         if arrays[name].shape != array.shape:
@@ -68,7 +72,6 @@ def _describe(state: State) -> dict[str, Any]:
         "rule": _spell(state.rule),
         "is_sparse": state.is_sparse,
         "target": state.target,
-        "skipped": state.skipped,
         "labels": state.labels and vars(state.labels),
         "columns": {
             "is_named": columns.is_named,

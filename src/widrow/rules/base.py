@@ -10,7 +10,7 @@ import numpy as np
 from widrow.compiled import Floats, Integers, Record, piece
 from widrow.errors import DivergenceError
 from widrow.neuron.losses import LogLoss, Loss, Squared
-from widrow.rules.rows import Batch, Row, dot, is_usable
+from widrow.rules.rows import LARGEST, Batch, Row, dot, energy, is_usable
 
 
 @dataclass(frozen=True)
@@ -121,8 +121,8 @@ class Learner(Record):
         return False
 
     @piece
-    def has_diverged(self, x: Row, scores: Floats) -> bool:
-        """Whether finite scores are already past saving."""
+    def runs_away(self, x: Row, targets: Floats, gain: float, scores: Floats) -> bool:
+        """Whether finite scores are past saving, or would be after this row. `gain` is W‖x‖²."""
         return False
 
     @piece
@@ -147,7 +147,8 @@ class Learner(Record):
     def visit(self, batch: Batch, i: int) -> bool:
         """Predict and learn row i. A row that fails, or isn't usable, changes nothing."""
         x, scores, weight = batch.rows.row(i), batch.scores[i], batch.weight(i)
-        if not is_usable(x):
+        length = energy(x)
+        if not length < LARGEST * LARGEST:  # is_usable, without a second pass for the length
             scores[:] = math.nan
             return True
         self.predict(x, scores)
@@ -155,7 +156,7 @@ class Learner(Record):
             if not math.isfinite(scores[k]):
                 return False
         if weight > 0:
-            if self.has_diverged(x, scores):
+            if self.runs_away(x, batch.targets[i], weight * (self.constant + length), scores):
                 return False
             if self.anchored and self.rows[0] == 0:
                 for k in range(len(scores)):

@@ -10,27 +10,26 @@ from widrow.compiled import Floats, kernel, piece
 from widrow.neuron.activations import log_sum_exp
 from widrow.neuron.losses import LogLoss, Loss
 from widrow.neuron.schedules import Schedule, as_schedule
-from widrow.rules.base import Learner, Problem
+from widrow.rules.base import Problem
+from widrow.rules.epochs import Stepper
 from widrow.rules.rows import Batch, Row, add_scaled, copy, dot, energy, is_usable
-from widrow.rules.scalers import Scaler, scaler_for
+from widrow.rules.scalers import scaler_for
 
 
 @dataclass(kw_only=True)
-class Descent(Learner):
+class Descent(Stepper):
     """w ← w + η·g·z, where g = -∂L/∂v and z is the row as the scaler gives it.
 
     The weights belong to the standardised features, so they keep their meaning as the
     statistics settle. Subclasses change how `move` takes the step.
     """
 
-    scaler: Scaler
     schedule: Schedule
     softmax: bool
     runaway_floor: float
     runaway_factor: float
     measures: bool = True
     """False while a fit holds the statistics still."""
-    weights: Floats
     updates: Floats
     largest_target: Floats
     largest_gain: Floats
@@ -105,6 +104,11 @@ class Descent(Learner):
         return float(self.schedule.at(self.updates[0] - 1))
 
     @piece
+    def coming_step_size(self) -> float:
+        """Return the step that the next row's own gradient takes at once."""
+        return float(self.schedule.at(self.updates[0]))
+
+    @piece
     def add_row(self, w: Floats, z: Row, gain: float) -> None:
         w[0] += gain * self.constant
         add_scaled(w[1:], z, gain)
@@ -139,14 +143,22 @@ class Descent(Learner):
         self.scaler.unshift(w)
 
     @piece
-    def has_diverged(self, x: Row, scores: Floats) -> bool:
-        limit = self.runaway_floor + self.runaway_factor * self.largest_target[0]
-        for score in scores:
-            if abs(score) > limit and self.rows[0] > 0:
-                # A wild feature gives a wild score too, but scaling tames its step.
-                tamed = self.scaler.adapts() or self.normalizes()
-                if not tamed or score**2 > limit**2 * (1 + energy(self.scaler.standardized(x))):
-                    return True
+    def runs_away(self, x: Row, targets: Floats, gain: float, scores: Floats) -> bool:
+        if self.runaway_floor == math.inf:
+            return False
+        is_tamed = self.scaler.adapts() or self.normalizes()
+        for k in range(len(scores)):
+            size, largest = abs(scores[k]), max(self.largest_target[0], abs(targets[k]))
+            largest = largest if self.rows[0] else max(largest, size)
+            limit = self.runaway_floor + self.runaway_factor * largest
+            if not is_tamed:
+                size += (
+                    self.coming_step_size() * gain * abs(self.loss.descent(scores[k], targets[k]))
+                )
+            elif size > limit:  # a wild feature gives a wild score too, but not a wild step
+                size /= math.sqrt(1 + energy(self.scaler.standardized(x)))
+            if size > limit:
+                return True
         return False
 
     @property
@@ -165,9 +177,6 @@ class Descent(Learner):
         if self.softmax and k == 2:  # scores of ∓v/2 keep the odds that v gave two classes
             for array in self.linear_state():
                 array[:2] /= 2
-
-    def end_epoch(self) -> None:
-        """Finish a pass of `fit`."""
 
     def stable_step(self, batch: Batch, start: int) -> float:
         """Return a step at which no row overshoots, up to the batch's end. Spoils the state."""

@@ -29,10 +29,17 @@ class Penalized(Descent):
         return self.average
 
     def penalty(self) -> float:
+        w = self._penalized()
+        return float(self.l1 * np.abs(w).sum() + self.l2 / 2 * np.square(w).sum())
+
+    def net_descent(self, descent: Floats) -> Floats:
+        pull = np.abs(descent[:, 1:] - self.l2 * self._penalized())
+        return np.column_stack([descent[:, 0], np.maximum(pull - self.l1, 0.0)])
+
+    def _penalized(self) -> Floats:
         reported = np.empty_like(self.weights)
         _report(self, reported)
-        w = reported[:, 1:]
-        return float(self.l1 * np.abs(w).sum() + self.l2 / 2 * np.square(w).sum())
+        return reported[:, 1:]
 
     def stable_step(self, batch: Batch, start: int) -> float:
         return 1 / (1 / super().stable_step(batch, start) + self.l2)
@@ -57,6 +64,10 @@ class BatchDescent(Penalized):
         self.pending[0] += 1
         if self.pending[0] == self.batch_size:
             self.flush()
+
+    @piece
+    def coming_step_size(self) -> float:
+        return float(self.schedule.at(self.updates[0])) if self.batch_size == 1 else 0.0
 
     @piece
     def flush(self) -> None:

@@ -1,15 +1,32 @@
 """Fitting by passes over the rows, and the cost that every fit reports."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from widrow.compiled import Integers, kernel
+from widrow.compiled import Floats, Integers, kernel
 from widrow.neuron.activations import log_sum_exp
 from widrow.rules.base import Epochs, Learner, Progress, Rule
-from widrow.rules.rows import Batch, is_usable
+from widrow.rules.rows import Batch, add_scaled, is_usable
+from widrow.rules.scalers import Scaler
+
+
+@dataclass(kw_only=True)
+class Stepper(Learner):
+    """A learner that nears the optimum by steps, and so fits by epochs."""
+
+    scaler: Scaler
+    weights: Floats
+
+    def end_epoch(self) -> None:
+        """Finish a pass of `fit`."""
+
+    def net_descent(self, descent: Floats) -> Floats:
+        """Take the penalty's pull from the loss's descent in the standardised weights."""
+        return descent
 
 
 class Patience(NamedTuple):
@@ -22,43 +39,50 @@ class Patience(NamedTuple):
 
 
 def run_epochs(
-    rule: Rule,
-    learner: Learner,
-    batch: Batch,
-    epochs: Epochs,
-    patience: Patience,
-    after_epoch: Callable[[], None] = lambda: None,
+    rule: Rule, learner: Stepper, batch: Batch, epochs: Epochs, patience: Patience
 ) -> Iterator[Progress]:
     """Pass over the rows for `epochs.count` epochs, or until the cost stops falling."""
     order, random = np.arange(len(batch.scores)), np.random.default_rng(epochs.seed)
-    best = first = mean_cost(learner, batch)
+    first, best = mean_cost(learner, batch), math.inf
     stalled, last = 0, epochs.count or patience.limit
     for epoch in range(1, last + 1):
         if epochs.shuffle:
             random.shuffle(order)
         if (row := _visit_in_order(learner, batch, order)) >= 0:
             raise rule.divergence(learner, batch, row)
-        after_epoch()
+        learner.end_epoch()
         cost = mean_cost(learner, batch)
         if not math.isfinite(cost):
             raise rule.divergence(learner, batch, order[-1])
-        stalled = 0 if cost < best - patience.share * abs(best) else stalled + 1
+        stalled = stalled + 1 if best - cost <= patience.share * abs(cost) else 0
         best = min(best, cost)
-        settled = stalled >= patience.epochs or abs(cost) <= 1e-28 * abs(first)
-        if settled and cost <= first:
-            yield Progress(cost, converged=True, message="The cost stopped falling.")
-            if epochs.count is None:
-                return
-        elif epochs.count is None and (settled or epoch == last):
-            why = "is above where it began" if cost > first else "has not settled"
-            message = (
-                f"{type(rule).__name__} did not converge: after {epoch:,} epochs the cost {why}."
-                " Try another step_size, set `epochs`, or use the default rule."
-            )
-            yield Progress(cost, message=message, notice=True)
-            return
-        else:
-            yield Progress(cost, message=f"Stopped after {epoch:,} epochs, as asked.")
+        has_stopped = stalled >= patience.epochs or abs(cost) <= 1e-28 * abs(first)
+        if epoch == last or (has_stopped and epochs.count is None):
+            break
+        yield Progress(cost)
+    if has_stopped and (abs(cost) <= 1e-20 * abs(first) or _is_level(learner, batch)):
+        yield Progress(cost, converged=True, message="The cost stopped falling.")
+    elif epochs.count is not None:
+        yield Progress(cost, message=f"Stopped after {epoch:,} epochs, as asked.")
+    else:
+        why = "has stopped falling, short of the optimum" if has_stopped else "has not settled"
+        message = (
+            f"{type(rule).__name__} did not converge: after {epoch:,} epochs the cost {why}."
+            " Try another step size, set `epochs`, or use the default rule."
+        )
+        yield Progress(cost, message=message, notice=True)
+
+
+def _is_level(learner: Stepper, batch: Batch) -> bool:
+    """Whether no one feature explains a tenth of the errors that are left.
+
+    A step that is tiny, or has run out, stalls the cost just as the optimum does.
+    """
+    descent, energies = np.zeros(learner.weights.shape), np.zeros(learner.weights.shape[1])
+    errors = np.zeros(len(descent))
+    total = _sum_gradient(learner, batch, learner.joint, descent, energies, errors)
+    net, chance = learner.net_descent(descent / total) * total, 4 / len(batch.scores)
+    return bool((net**2 <= (0.1 + chance) * np.outer(errors, energies)).all())
 
 
 def mean_cost(learner: Learner, batch: Batch) -> float:
@@ -88,3 +112,29 @@ def _mean_loss(learner: Learner, batch: Batch, joint: bool) -> float:
             total += weight * cost
             weights += weight
     return total / weights
+
+
+@kernel
+def _sum_gradient(
+    learner: Stepper, batch: Batch, joint: bool, descent: Floats, energies: Floats, errors: Floats
+) -> float:
+    """Add up W·g·z, W·z² and W·g² for the scores that the batch holds. Return the sum of W."""
+    total = 0.0
+    for i in range(len(batch.scores)):
+        x, v, y, weight = batch.rows.row(i), batch.scores[i], batch.targets[i], batch.weight(i)
+        if weight > 0 and is_usable(x):
+            z, normalizer = learner.scaler.standardized(x), log_sum_exp(v)
+            total += weight
+            energies[0] += weight * learner.constant
+            for entry in range(len(z.values)):
+                energies[1 + z.feature(entry)] += weight * z.values[entry] ** 2
+            for k in range(len(v)):
+                g = (
+                    y[k] - math.exp(v[k] - normalizer)
+                    if joint
+                    else learner.loss.descent(v[k], y[k])
+                )
+                errors[k] += weight * g * g
+                descent[k, 0] += weight * g * learner.constant
+                add_scaled(descent[k, 1:], z, weight * g)
+    return total

@@ -151,3 +151,10 @@ class Factors(Record):
     @piece
     def of(self, k: int) -> Factor:
         return Factor(self.uppers[k], self.diagonals[k], self.thetas[k])
+
+    @piece
+    def forget(self, forgetting: float, energies: Floats) -> None:
+        for pivots in self.diagonals:
+            for j in range(len(pivots)):
+                if pivots[j] > 0:
+                    pivots[j] = faded(pivots[j], forgetting, energies[j])

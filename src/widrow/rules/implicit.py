@@ -10,8 +10,8 @@ from widrow.compiled import Floats, piece
 from widrow.neuron.activations import sigmoid
 from widrow.neuron.implicit_step import implicit_descent
 from widrow.neuron.losses import LogLoss, Loss, smooth_loss
-from widrow.rules.base import Epochs, Learner, Problem, Progress, Rule
-from widrow.rules.epochs import Patience, run_epochs
+from widrow.rules.base import Epochs, Problem, Progress, Rule
+from widrow.rules.epochs import Patience, Stepper, run_epochs
 from widrow.rules.rows import Batch, Row, add_scaled, dot
 from widrow.rules.scalers import Centred, Scaled
 from widrow.settings import optional, validate
@@ -57,17 +57,16 @@ class ImplicitSGD(Rule):
             _direction=np.zeros(problem.features),
         )
 
-    def fit(self, learner: Learner, batch: Batch, epochs: Epochs) -> Iterator[Progress]:
+    def fit(self, learner: Stepper, batch: Batch, epochs: Epochs) -> Iterator[Progress]:
         return run_epochs(self, learner, batch, epochs, Patience())
 
 
 @dataclass(kw_only=True)
-class Averaged(Learner):
+class Averaged(Stepper):
     """The mean of the weights, with weight t² on step t, is weights - lags/mass."""
 
     scaler: Scaled
     logistic: bool
-    weights: Floats
     lags: Floats
     mass: Floats
     entries: Floats

@@ -18,26 +18,29 @@ _NO_OPTIMUM = (
 
 
 class Likelihood:
-    """The learned rows, standardised, and each output's weights on them."""
+    """The learned rows, and each output's weights on them.
+
+    The search runs on orthonormal combinations of the standardised features, so that nearly
+    dependent ones cost no digits and dependent ones get the least norm.
+    """
 
     def __init__(
         self, learner: Learner, scaler: Scaler, prior: float, batch: Batch, width: int
     ) -> None:
         count, outputs = batch.scores.shape
-        design, targets, weights = (
-            np.zeros((count, width)),
-            np.empty((count, outputs)),
-            np.empty(count),
-        )
+        design = np.zeros((count, width))
+        targets, weights = np.empty((count, outputs)), np.empty(count)
         count = _standardize(scaler, batch, design, targets, weights)
         if learner.anchored:
-            learner.origin[:, 0] = targets[0]
+            learner.origin[:, 0] = np.median(targets[:count], axis=0)
         design[:, 0] = learner.constant
-        self._design, self._row_weights = design[:count], weights[:count]
+        self._basis = _whitening(design[:count])
+        self._design, self._row_weights = design[:count] @ self._basis, weights[:count]
         self._targets = np.ascontiguousarray((targets[:count] - learner.origin[:, 0]).T)
-        self._loss, self._scaler, self._prior = learner.loss, scaler, prior
-        self._weights = np.zeros((outputs, width))
-        self._ridges = np.zeros((outputs, width))
+        self._loss, self._scaler = learner.loss, scaler
+        self._prior = prior * self._basis.T @ self._basis
+        self._weights = np.zeros((outputs, self._basis.shape[1]))
+        self._is_held = np.zeros(outputs, np.bool_)  # by the prior, for want of an optimum
 
     def maximize(self) -> Iterator[Progress]:
         """Step every output until it has converged, yielding after each round."""
@@ -50,7 +53,7 @@ class Likelihood:
             )
             cost = float(costs.sum() / self._row_weights.sum())
             if all(new is None for new in latest):
-                if self._ridges.any():
+                if self._is_held.any():
                     yield Progress(cost, message=_NO_OPTIMUM, notice=True)
                 else:
                     yield Progress(cost, converged=True, message="Newton's step fell to rounding.")
@@ -62,7 +65,7 @@ class Likelihood:
 
     def shifted_weights(self) -> Floats:
         """Return each output's bias and weights on the scaler's shifted rows."""
-        weights = self._weights.copy()
+        weights = self._weights @ self._basis.T
         _unscale(self._scaler, weights)
         return weights
 
@@ -72,50 +75,57 @@ class Likelihood:
 
     def _search(self, k: int) -> Iterator[float]:
         """Yield output k's cost after each step."""
-        w, ridge = self._weights[k], self._ridges[k]
+        w, first_gain, last_gain = self._weights[k], 0.0, np.inf
         cost, descent, curvature = self._evaluate(k, w)
-        first_cost, first_gain = cost, None
         while True:
-            gradient = descent @ self._design - ridge * w
-            hessian = (self._design.T * curvature) @ self._design + np.diag(ridge)
-            step = _solve(hessian, gradient)
+            prior = self._prior * self._is_held[k]
+            gradient = descent @ self._design - prior @ w
+            hessian = (self._design.T * curvature) @ self._design + prior
+            step = np.linalg.pinv(hessian, rcond=1e-15, hermitian=True) @ gradient
             gain = float(step @ gradient)
-            first_gain = first_gain or gain
-            # The cost can't show a gain below its own rounding, so such a step is taken whole.
-            is_tiny = gain <= 1e-13 * abs(cost) + 1e-20 * first_gain
+            is_hidden = gain <= 1e-13 * abs(cost)  # by the cost's rounding: take it on trust
+            if not self._is_held[k] and self._runs_off(step, curvature, gain, is_hidden):
+                w[:], self._is_held[k], first_gain, last_gain = 0.0, True, 0.0, np.inf
+                cost, descent, curvature = self._evaluate(k, w)
+                continue
             size = 1.0
             while not (trial := self._evaluate(k, w + size * step))[0] <= cost - 1e-4 * size * gain:
-                if is_tiny or size < 1e-30:
+                if is_hidden and trial[0] <= cost + 1e-12 * abs(cost):
                     break
-                size /= 2
+                if (size := size / 2) < 1e-100:
+                    return
             w += size * step
             cost, descent, curvature = trial
             yield cost
-            if not (is_tiny or size < 1e-30 or gain <= 1e-11 * first_gain):
-                continue
-            # A step that gains nothing and still moves scores far is heading for infinity.
-            runs_off = not self._loss.in_target_units and np.abs(self._design @ step).max() > 0.1
-            if runs_off and not ridge.any():
-                w[:], ridge[:] = 0.0, self._prior
-                cost, descent, curvature = first_cost, *self._evaluate(k, w)[1:]
-            elif is_tiny or size < 1e-30:
+            first_gain = first_gain or (gain if size == 1 else 0.0)
+            if gain <= 1e-17 * first_gain or (gain >= last_gain and (is_hidden or size < 1e-9)):
                 return
+            last_gain = gain
+
+    def _runs_off(self, step: Floats, curvature: Floats, gain: float, is_hidden: bool) -> bool:
+        """Whether the step gains nothing, and that from scores which it still moves far."""
+        if self._loss.in_target_units or not (is_hidden or gain < 1e-10 * self._row_weights.sum()):
+            return False
+        moves = self._design @ step
+        return bool(curvature @ (moves**2 * (np.abs(moves) > 0.1)) > gain / 2 > 0)
 
     def _evaluate(self, k: int, w: Floats) -> tuple[float, Floats, Floats]:
         descent, curvature = np.empty((2, len(self._design)))
         cost = _derivatives(
             self._loss, self._design @ w, self._targets[k], self._row_weights, descent, curvature
         )
-        return cost + float(self._ridges[k] @ w**2) / 2, descent, curvature
+        return cost + float(self._is_held[k] * w @ self._prior @ w) / 2, descent, curvature
 
 
-def _solve(hessian: Floats, gradient: Floats) -> Floats:
-    """Return the least-norm Newton step. Scaling first keeps the rank free of units."""
-    scale = np.sqrt(np.diag(hessian))
-    scale[scale == 0] = 1.0
-    inverse = np.linalg.pinv(hessian / np.outer(scale, scale), rcond=1e-14, hermitian=True)
-    step: Floats = inverse @ (gradient / scale) / scale
-    return step
+def _whitening(design: Floats) -> Floats:
+    """Return B, such that design·B is orthonormal and has the same span."""
+    triangle = np.linalg.qr(design, mode="r")
+    lengths = np.linalg.norm(triangle, axis=0)
+    lengths[lengths == 0] = np.inf  # scaling first keeps the rank free of units
+    _, singular, directions = np.linalg.svd(triangle / lengths, full_matrices=False)
+    kept = singular > 1e-12 * singular[0]
+    basis: Floats = directions[kept].T / singular[kept] / lengths[:, None]
+    return basis
 
 
 @kernel

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from widrow.errors import InputError
 from widrow.neuron.losses import Squared
 from widrow.rules.base import Epochs, Learner, Problem, Progress, Rule
 from widrow.rules.epochs import mean_cost
-from widrow.rules.factor import Factors, RoundingTest, add_energy, faded, inner
+from widrow.rules.factor import Factors, RoundingTest, add_energy, inner
 from widrow.rules.least_norm import least_norm
 from widrow.rules.rows import Batch, DenseRow, Row, copy, is_usable
 from widrow.rules.sweep import Sweep
@@ -44,11 +44,13 @@ class RLS(Rule):
 
     def start(self, problem: Problem) -> "LeastSquares":
         factors, width = Factors.start(problem, "RLS"), 1 + problem.features
+        needs_unseen = problem.classifies and not problem.intercept
         return LeastSquares(
             **problem.common(Squared(), anchored=True),
             forgetting=2 ** (-1 / self.half_life) if self.half_life else self.forgetting,
             standardize=problem.standardize,
             factors=factors,
+            unseen=Factors.start(replace(problem, outputs=int(needs_unseen)), "RLS"),
             rank=RoundingTest(np.zeros(width), np.zeros(width), np.zeros(width)),
             _z=np.zeros(width),
             _solutions=problem.zeros(),
@@ -70,6 +72,8 @@ class LeastSquares(Learner):
     forgetting: float
     standardize: bool
     factors: Factors
+    unseen: Factors
+    """The fit of the target -1, for a class yet to come. Empty if a bias can fit that alone."""
     rank: RoundingTest
     _z: Floats
     _solutions: Floats
@@ -92,14 +96,14 @@ class LeastSquares(Learner):
         energies = self.rank.energies
         if self.rows[0] == 1 and self.constant:
             x.minus(energies[1:], self.rank.shift[1:])  # the energies are still 0
-        for pivots in self.factors.diagonals:
-            for j in range(len(pivots)):
-                if pivots[j] > 0:
-                    pivots[j] = faded(pivots[j], self.forgetting, energies[j])
+        self.factors.forget(self.forgetting, energies)
+        self.unseen.forget(self.forgetting, energies)
         add_energy(energies, self.shifted(x).values, weight, self.forgetting)
         for k in range(len(scores)):
             target = targets[k] - self.origin[k, 0]
             self.factors.of(k).insert(self.shifted(x).values, target, weight, self.rank)
+        if len(self.unseen.thetas):
+            self.unseen.of(0).insert(self.shifted(x).values, -1.0, weight, self.rank)
 
     @piece
     def learn(self, batch: Batch) -> int:
@@ -115,7 +119,7 @@ class LeastSquares(Learner):
     def sweep(self, batch: Batch, start: int, stop: int) -> int:
         """Learn these rows four at a time, if a sweep can. Return the first row left."""
         end = stop - (stop - start) % 4
-        if end == start or len(self.origin) > 1:
+        if end == start or len(self.origin) + len(self.unseen.thetas) > 1:
             return start
         factor, origin, total = self.factors.of(0), self.origin[0, 0], 0
         self._sweep.take(factor, self.rank.energies)
@@ -175,9 +179,10 @@ class LeastSquares(Learner):
         self._solved_at[k] = -1
 
     def welcome(self, k: int) -> None:
-        # Every earlier row had the target -1 for this class, which the origin alone fits.
+        # Every earlier row had the target -1 for this class.
         self.factors.uppers[k] = self.factors.uppers[0]
         self.factors.diagonals[k] = self.factors.diagonals[0]
+        self.factors.thetas[k] = self.unseen.thetas.sum(axis=0)
         self.origin[k] = -self.constant
 
 

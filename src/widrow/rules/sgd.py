@@ -34,7 +34,7 @@ class GradientRule(Rule):
         measure_all(learner.scaler, batch)
         learner.measures = False
         patience = self._patience(learner.loss)
-        yield from run_epochs(self, learner, batch, epochs, patience, learner.end_epoch)
+        yield from run_epochs(self, learner, batch, epochs, patience)
         learner.measures = True
 
     def _patience(self, loss: Loss) -> Patience:

@@ -1,0 +1,62 @@
+"""Saved models keep opening, and anything else is refused."""
+
+import json
+
+import numpy as np
+import pytest
+
+import widrow as wd
+from tests.models.make_saved import FORMS, SAVED, path_for, rows_for
+from tests.samples import assert_same, every_rule, table
+
+
+@every_rule
+def test_each_rule_has_files_in_the_present_format(rule):
+    assert all(path_for(rule, form).exists() for form in FORMS), "run tests.models.make_saved"
+
+
+@pytest.mark.parametrize("path", sorted(SAVED.glob("*/*.npz")), ids=lambda path: path.stem)
+def test_a_saved_model_goes_on_as_it_did_when_it_was_written(path):
+    model, expected = wd.load(path), json.loads(path.with_suffix(".json").read_text())
+    model.learn(*rows_for(path.stem.rpartition("_")[2])[1])
+    assert_same(model.weights, expected["weights"], 1e-7)
+    assert model.metrics == pytest.approx(expected["metrics"], rel=1e-7)
+
+
+def test_a_model_that_has_learned_nothing_keeps_its_settings(tmp_path):
+    model = wd.Classifier(wd.Delta(wd.Geometric(6, 0.9)), start=[1, 2], classes=["a", "b"])
+    model.save(tmp_path / "m")
+    assert wd.load(tmp_path / "m").settings == model.settings
+
+
+@pytest.fixture
+def path(tmp_path):
+    wd.Regressor().fit(*table("number")).save(tmp_path / "m.npz")
+    return tmp_path / "m.npz"
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda header, arrays: header.update(version=2), "Upgrade widrow"),
+        (lambda header, arrays: header.update(format="other"), "not a widrow model"),
+        (lambda header, arrays: arrays.pop("learner.rows"), "lacks 'learner.rows'"),
+        (lambda header, arrays: arrays.update({"learner.origin": np.zeros(9)}), "wrong shape"),
+        (lambda header, arrays: header["state"]["columns"]["numeric"].update(a=99), "add up"),
+    ],
+)
+def test_a_file_that_was_tampered_with_is_refused(path, spoil, message):
+    with np.load(path) as archive:
+        arrays = dict(archive)
+    header = json.loads(arrays.pop("header").item())
+    spoil(header, arrays)
+    np.savez(path, header=np.array(json.dumps(header)), **arrays)
+    with pytest.raises(wd.InputError, match=message):
+        wd.load(path)
+
+
+@pytest.mark.parametrize("kept", [0, 100, -30])
+def test_a_truncated_file_is_refused(path, kept):
+    path.write_bytes(path.read_bytes()[:kept])
+    with pytest.raises(wd.InputError, match="damaged"):
+        wd.load(path)
