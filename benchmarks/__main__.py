@@ -1,0 +1,61 @@
+"""Print the tables of docs/performance.md. `benchmarks/run` installs the peers first."""
+
+import argparse
+import itertools
+import os
+import platform
+from collections.abc import Iterable
+from importlib.metadata import version
+
+from benchmarks import command, library, scores
+from benchmarks.measure import Race
+from benchmarks.streams import FOLDER
+
+PACKAGES = "numba numpy scikit-learn pandas polars-ols padasip river vowpalwabbit"
+
+
+def print_table(headings: list[str], lines: Iterable[list[str]]) -> None:
+    for cells in itertools.chain([headings, ["---"] * len(headings)], lines):
+        print(f"| {' | '.join(cells)} |", flush=True)
+    print()
+
+
+def spelled(race: Race) -> list[str]:
+    times = (race.ours, race.theirs)
+    cells = (f"{t / race.per * 1e9:,.0f} ns" if race.per > 1 else f"{t:.2f} s" for t in times)
+    return [race.work, race.peer, *cells, f"**{race.theirs / race.ours:.1f}×**"]
+
+
+def print_speed() -> None:
+    races = itertools.chain(library.races(), command.races())
+    print_table(["work", "peer", "widrow", "the peer", "as fast"], map(spelled, races))
+
+
+def print_rules() -> None:
+    print_table(["ns a row", "`Regressor`", "`Classifier`"], library.rule_costs())
+
+
+def print_scores() -> None:
+    if FOLDER.is_dir():
+        peers = ["river, scaled", "river, Bayesian", "Vowpal Wabbit"]
+        print_table(["stream", "widrow", *peers, "change in other units"], scores.on_streams())
+    else:
+        print(f"The public streams are not in {FOLDER}, so their table is left out.\n")
+    print_table(["test loss", "one pass", "batch optimum", "excess"], scores.on_wide_rows())
+
+
+def main() -> None:
+    parts = {"speed": print_speed, "rules": print_rules, "scores": print_scores}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="|".join(parts))
+    chosen = parser.parse_args().parts or list(parts)
+    if unknown := set(chosen) - set(parts):
+        parser.error(f"unknown part: {unknown.pop()}")
+    versions = ", ".join(f"{name} {version(name)}" for name in PACKAGES.split())
+    print(f"{os.cpu_count()} cores, Python {platform.python_version()}, {versions}\n")
+    for part in chosen:
+        parts[part]()
+
+
+if __name__ == "__main__":
+    main()
