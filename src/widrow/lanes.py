@@ -1,7 +1,7 @@
 """Eight float64 values as one, for loops too short for LLVM to vectorise well by itself.
 
-In a kernel, `load` gives lanes that add to and subtract from lanes, and that a number
-multiplies from the left. LLVM splits them to fit whatever vectors the processor has.
+In a kernel, `load` gives lanes, which add to, subtract from and multiply lanes, and which
+a number multiplies from the left. LLVM splits them to fit whatever vectors the processor has.
 """
 
 import operator
@@ -19,10 +19,10 @@ _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 _FUSE = ("contract",)
 
 
-def aligned_zeros(rows: int, columns: int) -> Floats:
-    """Return a matrix that starts on a cache line, so that no lanes straddle two."""
+def aligned_zeros(rows: int, columns: int, *, at: int = 0) -> Floats:
+    """Return a matrix whose entry number `at` starts a cache line, so no lanes straddle two."""
     flat = np.zeros(rows * columns + LANES)
-    start = -flat.ctypes.data // flat.itemsize % LANES
+    start = (-flat.ctypes.data // flat.itemsize - at) % LANES
     return flat[start : start + rows * columns].reshape(rows, columns)
 
 
@@ -65,6 +65,25 @@ def store(_: Any, array: Any, start: Any, lanes: Any) -> Any:
     return types.void(array, types.intp, lanes), emit
 
 
+@intrinsic
+def zeros(_: Any) -> Any:
+    """Return lanes of 0."""
+    return _lanes(), lambda *_: _VECTOR(None)
+
+
+@intrinsic
+def total(_: Any, lanes: Any) -> Any:
+    """Return the sum of the lanes."""
+
+    def emit(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        number = _VECTOR.element
+        kind = ir.FunctionType(number, [number, _VECTOR])
+        add = builder.module.declare_intrinsic(f"llvm.vector.reduce.fadd.v{LANES}f64", fnty=kind)
+        return builder.call(add, [number(-0.0), *arguments], fastmath=("reassoc",))
+
+    return types.float64(lanes), emit
+
+
 def _define(operation: Any, left: Any, instruction: str) -> None:
     @type_callable(operation)
     def infer(_: Any) -> Any:
@@ -82,3 +101,4 @@ def _define(operation: Any, left: Any, instruction: str) -> None:
 _define(operator.add, _lanes, "fadd")
 _define(operator.sub, _lanes, "fsub")
 _define(operator.mul, types.float64, "fmul")
+_define(operator.mul, _lanes, "fmul")

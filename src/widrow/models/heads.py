@@ -66,13 +66,19 @@ class NumberHead(Head):
     @piece
     def respond(self, loss: Loss, batch: Batch, answers: Floats) -> None:
         count, total = self.count_and_sum[0], self.count_and_sum[1]
+        absolute = squared = baseline_absolute = baseline_squared = 0.0
         for i in range(len(answers)):
             score, y = batch.scores[i, 0], batch.targets[i, 0]
             answers[i, 0] = prediction = score if math.isnan(score) else loss.output(score)
             if batch.weight(i) > 0 and not math.isnan(score):
-                _add_error(self.totals[_MODEL], y - prediction)
-                _add_error(self.totals[_BASELINE], y - total / max(count, 1.0))
+                error, baseline_error = y - prediction, y - total / max(count, 1.0)
+                absolute, squared = absolute + abs(error), squared + error * error
+                baseline_absolute += abs(baseline_error)
+                baseline_squared += baseline_error * baseline_error
                 count, total = count + 1, total + y
+        rows = count - self.count_and_sum[0]
+        _add_errors(self.totals[_MODEL], rows, absolute, squared)
+        _add_errors(self.totals[_BASELINE], rows, baseline_absolute, baseline_squared)
         self.count_and_sum[0], self.count_and_sum[1] = count, total
 
     def scores_of(self, totals: Floats) -> dict[str, float]:
@@ -85,10 +91,10 @@ class NumberHead(Head):
 
 
 @piece
-def _add_error(totals: Floats, error: float) -> None:
-    totals[_ROWS] += 1
-    totals[_ABSOLUTE] += abs(error)
-    totals[_SQUARED] += error * error
+def _add_errors(totals: Floats, rows: float, absolute: float, squared: float) -> None:
+    totals[_ROWS] += rows
+    totals[_ABSOLUTE] += absolute
+    totals[_SQUARED] += squared
 
 
 @dataclass

@@ -9,8 +9,9 @@ import numpy as np
 
 from widrow.compiled import Floats, Integers, Record, piece
 from widrow.errors import DivergenceError
+from widrow.lanes import aligned_zeros
 from widrow.neuron.losses import LogLoss, Loss, Squared
-from widrow.rules.rows import LARGEST, Batch, Row, dot, energy, is_usable
+from widrow.rules.rows import LARGEST, Batch, Row, is_usable
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Problem:
         return np.zeros((self.outputs, *(trailing or (1 + self.features,))))
 
     def starting_weights(self) -> Floats:
-        weights = self.zeros()
+        weights = aligned_zeros(self.outputs, 1 + self.features, at=1)
         if self.start is not None:
             weights[: self.start.shape[0], : self.start.shape[1]] = self.start
         return weights
@@ -129,7 +130,7 @@ class Learner(Record):
     def offset(self, x: Row, k: int) -> float:
         """Return the origin's part of output k's score."""
         origin = self.origin[k]
-        return float(origin[0] + dot(x, origin[1:]) if len(origin) > 1 else origin[0])
+        return float(origin[0] + x.dot(origin[1:]) if len(origin) > 1 else origin[0])
 
     @piece
     def learn(self, batch: Batch) -> int:
@@ -147,7 +148,7 @@ class Learner(Record):
     def visit(self, batch: Batch, i: int) -> bool:
         """Predict and learn row i. A row that fails, or isn't usable, changes nothing."""
         x, scores, weight = batch.rows.row(i), batch.scores[i], batch.weight(i)
-        length = energy(x)
+        length = x.energy()
         if not length < LARGEST * LARGEST:  # is_usable, without a second pass for the length
             scores[:] = math.nan
             return True

@@ -12,7 +12,7 @@ from widrow.neuron.losses import LogLoss, Loss
 from widrow.neuron.schedules import Schedule, as_schedule
 from widrow.rules.base import Problem
 from widrow.rules.epochs import Stepper
-from widrow.rules.rows import Batch, Row, add_scaled, copy, dot, energy, is_usable
+from widrow.rules.rows import Batch, Row, copy, is_usable
 from widrow.rules.scalers import scaler_for
 
 
@@ -85,7 +85,7 @@ class Descent(Stepper):
     @piece
     def weigh(self, z: Row, weight: float) -> float:
         """Return the factor on this row's gradient, and note how far it can move a score."""
-        length = self.constant + energy(z)
+        length = self.constant + z.energy()
         if self.normalizes():
             weight = weight / length if length > 0 else 0.0
         self.largest_gain[0] = max(self.largest_gain[0], weight * length)
@@ -111,12 +111,12 @@ class Descent(Stepper):
     @piece
     def add_row(self, w: Floats, z: Row, gain: float) -> None:
         w[0] += gain * self.constant
-        add_scaled(w[1:], z, gain)
+        z.add_to(w[1:], gain)
 
     @piece
     def score(self, z: Row, k: int) -> float:
         """Return the score under the weights that are being moved."""
-        return float(self.weights[k, 0] + dot(z, self.weights[k, 1:]))
+        return float(self.weights[k, 0] + z.dot(self.weights[k, 1:]))
 
     @piece
     def reported_score(self, z: Row, k: int) -> float:
@@ -156,7 +156,7 @@ class Descent(Stepper):
                     self.coming_step_size() * gain * abs(self.loss.descent(scores[k], targets[k]))
                 )
             elif size > limit:  # a wild feature gives a wild score too, but not a wild step
-                size /= math.sqrt(1 + energy(self.scaler.standardized(x)))
+                size /= math.sqrt(1 + self.scaler.standardized(x).energy())
             if size > limit:
                 return True
         return False

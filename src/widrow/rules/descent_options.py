@@ -7,7 +7,7 @@ import numpy as np
 
 from widrow.compiled import Floats, Integers, kernel, piece
 from widrow.rules.descent import Descent
-from widrow.rules.rows import Batch, Row, copy, dot
+from widrow.rules.rows import Batch, Row, copy
 
 
 @piece
@@ -93,7 +93,7 @@ class BatchDescent(Penalized):
     @piece
     def reported_score(self, z: Row, k: int) -> float:
         w = self.means[k] if self.average else self.weights[k]
-        return float(w[0] + dot(z, w[1:]))
+        return float(w[0] + z.dot(w[1:]))
 
     @piece
     def report(self, k: int, w: Floats) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from widrow.compiled import Floats, Integers, kernel
 from widrow.neuron.activations import log_sum_exp
 from widrow.rules.base import Epochs, Learner, Progress, Rule
-from widrow.rules.rows import Batch, add_scaled, is_usable
+from widrow.rules.rows import Batch, is_usable
 from widrow.rules.scalers import Scaler
 
 
@@ -136,5 +136,5 @@ def _sum_gradient(
                 )
                 errors[k] += weight * g * g
                 descent[k, 0] += weight * g * learner.constant
-                add_scaled(descent[k, 1:], z, weight * g)
+                z.add_to(descent[k, 1:], weight * g)
     return total

@@ -13,6 +13,7 @@ import numpy as np
 from widrow.compiled import Floats, Record, piece
 from widrow.errors import InputError
 from widrow.rules.base import Problem
+from widrow.rules.rows import inner
 
 MOST_FEATURES = 2_500
 MOST_CELLS = 100_000_000
@@ -56,14 +57,6 @@ class RoundingTest(RankTest):
             beta[j] = upper[j, k] - inner(upper[j, j + 1 : k], beta[j + 1 :])
             inherited += beta[j] ** 2 * self.energies[j]
         return left > _ROUNDING * inherited
-
-
-@piece
-def inner(a: Floats, b: Floats) -> float:
-    total = 0.0
-    for j in range(len(a)):
-        total += a[j] * b[j]
-    return total
 
 
 @piece

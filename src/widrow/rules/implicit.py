@@ -12,7 +12,7 @@ from widrow.neuron.implicit_step import implicit_descent
 from widrow.neuron.losses import LogLoss, Loss, smooth_loss
 from widrow.rules.base import Epochs, Problem, Progress, Rule
 from widrow.rules.epochs import Patience, Stepper, run_epochs
-from widrow.rules.rows import Batch, Row, add_scaled, dot
+from widrow.rules.rows import Batch, Row
 from widrow.rules.scalers import Centred, Scaled
 from widrow.settings import optional, validate
 
@@ -82,7 +82,7 @@ class Averaged(Stepper):
         z = self.scaler.shifted(x)
         for k in range(len(scores)):
             w, lag = self.weights[k], self.lags[k]
-            mean = w[0] + dot(z, w[1:]) - (lag[0] + dot(z, lag[1:])) / max(self.mass[0], 1.0)
+            mean = w[0] + z.dot(w[1:]) - (lag[0] + z.dot(lag[1:])) / max(self.mass[0], 1.0)
             scores[k] = self.offset(x, k) + self.gains[k] * mean
 
     @piece
@@ -96,12 +96,12 @@ class Averaged(Stepper):
         d = z.with_values(self._direction)
         for k in range(len(scores)):
             w, lag, offset = self.weights[k], self.lags[k], self.offset(x, k)
-            m = offset + w[0] + dot(z, w[1:])
+            m = offset + w[0] + z.dot(w[1:])
             g = share * implicit_descent(self.loss, m, share * reach, targets[k])
             w[0] += g * bias_step
             lag[0] += self.mass[0] * g * bias_step
-            add_scaled(w[1:], d, g)
-            add_scaled(lag[1:], d, self.mass[0] * g)
+            d.add_to(w[1:], g)
+            d.add_to(lag[1:], self.mass[0] * g)
             if self.logistic:
                 self.calibrate(k, scores[k] - offset, sigmoid(scores[k]), targets[k], share)
         self.mass[0] += t * t

@@ -3,7 +3,8 @@
 import math
 
 from widrow.compiled import Floats, piece
-from widrow.rules.factor import Factor, inner
+from widrow.rules.factor import Factor
+from widrow.rules.rows import inner
 
 
 @piece

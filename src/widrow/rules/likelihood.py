@@ -7,7 +7,7 @@ import numpy as np
 from widrow.compiled import Floats, kernel
 from widrow.neuron.losses import Loss
 from widrow.rules.base import Learner, Progress
-from widrow.rules.rows import Batch, add_scaled, copy, is_usable
+from widrow.rules.rows import Batch, copy, is_usable
 from widrow.rules.scalers import Scaler
 
 _MOST_STEPS = 500
@@ -135,7 +135,7 @@ def _standardize(scaler: Scaler, batch: Batch, design: Floats, y: Floats, weight
     for i in range(len(batch.scores)):
         x = batch.rows.row(i)
         if batch.weight(i) > 0 and is_usable(x):
-            add_scaled(design[count, 1:], scaler.standardized(x), 1.0)
+            scaler.standardized(x).add_to(design[count, 1:], 1.0)
             copy(batch.targets[i], y[count])
             weights[count] = batch.weight(i)
             count += 1

@@ -13,7 +13,7 @@ from widrow.rules.base import Epochs, Learner, Problem, Progress, Rule
 from widrow.rules.factor import Factors, RankTest
 from widrow.rules.likelihood import Likelihood
 from widrow.rules.logistic_moments import matched_moments
-from widrow.rules.rows import Batch, DenseRow, Row, add_scaled, is_usable
+from widrow.rules.rows import Batch, DenseRow, Row, is_usable
 from widrow.rules.scalers import Scaler, measure_all, scaler_for
 from widrow.settings import optional, validate
 
@@ -149,7 +149,7 @@ class Belief(Learner):
         """Return the constant and then x less the shift. The next call overwrites it."""
         self._z[:] = 0.0
         self._z[0] = self.constant
-        add_scaled(self._z[1:], self.scaler.shifted(x), 1.0)
+        self.scaler.shifted(x).add_to(self._z[1:], 1.0)
         return DenseRow(self._z)
 
     @piece

@@ -11,9 +11,9 @@ from widrow.errors import InputError
 from widrow.neuron.losses import Squared
 from widrow.rules.base import Epochs, Learner, Problem, Progress, Rule
 from widrow.rules.epochs import mean_cost
-from widrow.rules.factor import Factors, RoundingTest, add_energy, inner
+from widrow.rules.factor import Factors, RoundingTest, add_energy
 from widrow.rules.least_norm import least_norm
-from widrow.rules.rows import Batch, DenseRow, Row, copy, is_usable
+from widrow.rules.rows import Batch, DenseRow, Row, copy, inner, is_usable
 from widrow.rules.sweep import Sweep
 from widrow.settings import optional, positive, up_to_one, validate
 

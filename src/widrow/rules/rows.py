@@ -8,9 +8,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from widrow.compiled import Floats, Mask, Record, kernel, piece
+from widrow.lanes import LANES, load, store, total, zeros
 
 LARGEST = 1e100
 """The limit on a row's length and on a target. Squares and their sums then stay finite."""
+
+
+@piece
+def inner(a: Floats, b: Floats) -> float:
+    """Return a·b, over the length of `a`."""
+    sums, whole, rest = zeros(), len(a) & -LANES, 0.0
+    for j in range(0, whole, LANES):
+        sums = sums + load(a, j) * load(b, j)
+    a_rest, b_rest = a[whole:], b[whole:]
+    for j in range(len(a) & (LANES - 1)):
+        rest += a_rest[j] * b_rest[j]
+    return float(total(sums) + rest)
 
 
 class DenseRow(NamedTuple):
@@ -34,6 +47,26 @@ class DenseRow(NamedTuple):
         for j in range(len(self.values)):
             z[j] = self.values[j] - shift[j]
 
+    @piece
+    def dot(self, w: Floats) -> float:
+        """Return w·x."""
+        return inner(self.values, w)
+
+    @piece
+    def energy(self) -> float:
+        """Return ‖x‖²."""
+        return inner(self.values, self.values)
+
+    @piece
+    def add_to(self, w: Floats, gain: float) -> None:
+        """w ← w + gain·x."""
+        x, whole = self.values, len(self.values) & -LANES
+        for j in range(0, whole, LANES):
+            store(w, j, load(w, j) + gain * load(x, j))
+        x, w = x[whole:], w[whole:]
+        for j in range(len(self.values) & (LANES - 1)):
+            w[j] += gain * x[j]
+
 
 class SparseRow(NamedTuple):
     """Values for some features, each at most once. The rest are 0."""
@@ -54,41 +87,32 @@ class SparseRow(NamedTuple):
     def minus(self, shift: Floats, z: Floats) -> None:
         for j in range(len(shift)):
             z[j] = -shift[j]
-        add_scaled(z, self, 1.0)
+        self.add_to(z, 1.0)
+
+    @piece
+    def dot(self, w: Floats) -> float:
+        product = 0.0
+        for entry in range(len(self.values)):
+            product += self.values[entry] * w[self.features[entry]]
+        return product
+
+    @piece
+    def energy(self) -> float:
+        return inner(self.values, self.values)
+
+    @piece
+    def add_to(self, w: Floats, gain: float) -> None:
+        for entry in range(len(self.values)):
+            w[self.features[entry]] += gain * self.values[entry]
 
 
 Row = DenseRow | SparseRow
 
 
 @piece
-def dot(x: Row, w: Floats) -> float:
-    """Return w·x."""
-    total = 0.0
-    for entry in range(len(x.values)):
-        total += x.values[entry] * w[x.feature(entry)]
-    return total
-
-
-@piece
-def add_scaled(w: Floats, x: Row, gain: float) -> None:
-    """w ← w + gain·x."""
-    for entry in range(len(x.values)):
-        w[x.feature(entry)] += gain * x.values[entry]
-
-
-@piece
-def energy(x: Row) -> float:
-    """Return ‖x‖²."""
-    total = 0.0
-    for entry in range(len(x.values)):
-        total += x.values[entry] * x.values[entry]
-    return total
-
-
-@piece
 def is_usable(x: Row) -> bool:
     """Whether the row is free of NaN, infinity and absurd values."""
-    return energy(x) < LARGEST * LARGEST
+    return x.energy() < LARGEST * LARGEST
 
 
 @piece

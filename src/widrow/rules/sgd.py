@@ -13,6 +13,7 @@ from widrow.neuron.schedules import Schedule, number_or_schedule
 from widrow.rules.base import Epochs, Problem, Progress, Rule
 from widrow.rules.descent import Descent
 from widrow.rules.descent_options import BatchDescent, LazyDescent
+from widrow.rules.descent_plain import PlainDescent
 from widrow.rules.epochs import Patience, run_epochs
 from widrow.rules.rows import Batch
 from widrow.rules.scalers import measure_all
@@ -92,7 +93,8 @@ class SGD(GradientRule):
         fields = Descent.fields_for(problem, self.step_size, problem.loss(self.loss))
         row_by_row = self.batch_size == 1 and not self.momentum
         if row_by_row and not (self.l1 or self.l2 or self.average):
-            return Descent(**fields)
+            is_plain = problem.outputs == 1 and not problem.standardize
+            return (PlainDescent if is_plain else Descent)(**fields)
         fields |= {"l1": self.l1, "l2": self.l2, "average": self.average}
         if row_by_row and problem.sparse and not (self.l1 and self.average):
             return LazyDescent(
