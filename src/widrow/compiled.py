@@ -61,7 +61,7 @@ class Record:
     """Base of the dataclasses that kernels take. numba sees one as a named tuple."""
 
     _fields = _FieldNames()
-    _filler = False  # numba can't call a method of an empty tuple
+    _filler = None  # numba can't call a method of an empty tuple
 
 
 def piece(function: F) -> F:
@@ -88,19 +88,31 @@ def piece(function: F) -> F:
 class kernel(Generic[P, R]):
     """A compiled function that Python calls. It releases the GIL and checks no bounds."""
 
+    _releases_gil = True
+
     def __init__(self, function: Callable[P, R]) -> None:
         self._function = function
         self._versions: dict[Hashable, Any] = {}
 
     def __call__(self, *arguments: P.args, **_: P.kwargs) -> R:
-        return self.bind(*arguments, **_)()
+        return self._entry_point(arguments)(*map(_contents, arguments))
 
-    def bind(self, *arguments: P.args, **_: P.kwargs) -> Callable[[], R]:
-        """Fix the arguments, for a call that is repeated while their arrays change."""
+    def _entry_point(self, arguments: tuple[Any, ...]) -> Callable[..., R]:
         kinds = tuple(map(_kind, arguments))
         if kinds not in self._versions:
-            self._versions[kinds] = _build(self._function, kinds)
-        return partial(self._versions[kinds].entry_point, *map(_contents, arguments))
+            self._versions[kinds] = _build(self._function, kinds, self._releases_gil)
+        entry_point: Callable[..., R] = self._versions[kinds].entry_point
+        return entry_point
+
+
+class row_kernel(kernel[P, R]):
+    """A kernel for one row. It keeps the GIL, which would take longer to win back than it runs."""
+
+    _releases_gil = False
+
+    def bind(self, *fixed: Any, then: tuple[Any, ...]) -> Callable[..., R]:
+        """Fix the first arguments. The rest must be of the same kinds as `then`: nothing checks."""
+        return partial(self._entry_point((*fixed, *then)), *map(_contents, fixed))
 
 
 def _kind(value: Any) -> Any:
@@ -129,7 +141,7 @@ def _numba_type(kind: Any) -> Any:
     return numba.typeof(owner())
 
 
-def _build(function: Any, kinds: tuple[Any, ...]) -> Any:
+def _build(function: Any, kinds: tuple[Any, ...], releases_gil: bool) -> Any:
     """Load `function` for these kinds from the disk cache, or compile it."""
     signature = tuple(map(_numba_type, kinds))
     # numba watches only the kernel's own file, but names its cache after __qualname__:
@@ -139,7 +151,7 @@ def _build(function: Any, kinds: tuple[Any, ...]) -> Any:
     digest = hashlib.sha256(repr(kinds).encode() + b"".join(map(_source, sorted(modules))))
     version = FunctionType(function.__code__, function.__globals__)
     version.__qualname__ = f"{function.__qualname__}_{digest.hexdigest()[:16]}"
-    options = _OPTIONS | {"nogil": True}
+    options = _OPTIONS | {"nogil": releases_gil}
     with event.install_listener("numba:compile", _Announcer()):
         try:
             dispatcher = numba.njit([signature], cache=True, **options)(version)

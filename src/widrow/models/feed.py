@@ -54,7 +54,7 @@ class Feed:
         state, batch = self.state, self.batch(targets, start)
         answers = self._answers(batch)
         if trace is None:
-            row = learn_rows(state.learner, state.head, batch, answers)
+            row = _learn_rows(state.learner, state.head, batch, answers)
         else:
             row = _trace_rows(state.learner, state.head, batch, answers, trace)
         if row < len(targets):
@@ -71,7 +71,7 @@ class Feed:
         """Predict rows, and count them in the metrics as if they had been learned."""
         batch = self.batch(targets, start)
         answers = self._answers(batch)
-        predict_rows(self.state.learner, self.state.head, batch, answers)
+        _predict_rows(self.state.learner, self.state.head, batch, answers)
         return answers
 
     def review(self, refused: Integers) -> dict[str, int]:
@@ -109,7 +109,7 @@ class Feed:
 
 
 @kernel
-def learn_rows(learner: Learner, head: Head, batch: Batch, answers: Floats) -> int:
+def _learn_rows(learner: Learner, head: Head, batch: Batch, answers: Floats) -> int:
     """Return the row that diverged, or the row count."""
     row = learner.learn(batch)
     if row == len(answers):
@@ -118,7 +118,7 @@ def learn_rows(learner: Learner, head: Head, batch: Batch, answers: Floats) -> i
 
 
 @kernel
-def predict_rows(learner: Learner, head: Head, batch: Batch, answers: Floats) -> None:
+def _predict_rows(learner: Learner, head: Head, batch: Batch, answers: Floats) -> None:
     learner.predict_all(batch)
     head.respond(learner.loss, batch, answers)
 

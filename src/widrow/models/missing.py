@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from widrow.compiled import Floats, Integers, Mask, Record, kernel
+from widrow.compiled import Floats, Integers, Mask, Record, kernel, piece
 from widrow.errors import InputError
 from widrow.models.columns import Columns
-from widrow.rules.rows import LARGEST, DenseRows, Rows, SparseRows
+from widrow.rules.rows import LARGEST, DenseRows, Row, Rows, SparseRows
 
 
 @dataclass
@@ -29,23 +29,26 @@ class Means(Record):
             numbers = DenseRows(numbers.matrix.copy())
         else:
             numbers = replace(numbers, values=numbers.values.copy())
-        fill(self, numbers, counted)
+        _fill(self, numbers, counted)
         return numbers
 
-
-@kernel
-def fill(means: Means, rows: Rows, counted: Mask) -> None:
-    """Fill in place. A column that has had no value yet keeps its NaN."""
-    for i in range(len(counted)):
-        x = rows.row(i)
+    @piece
+    def fill(self, x: Row, is_counted: bool) -> None:
+        """Fill a row in place. A column that has had no value yet keeps its NaN."""
         for entry in range(len(x.values)):
             j = x.feature(entry)
             if math.isnan(x.values[entry]):
-                x.values[entry] = means.sums[j] / (means.rows[0] - means.gaps[j])
-                means.gaps[j] += counted[i]
-            elif counted[i]:
-                means.sums[j] += x.values[entry]
-        means.rows[0] += counted[i]
+                x.values[entry] = self.sums[j] / (self.rows[0] - self.gaps[j])
+                self.gaps[j] += is_counted
+            elif is_counted:
+                self.sums[j] += x.values[entry]
+        self.rows[0] += is_counted
+
+
+@kernel
+def _fill(means: Means, rows: Rows, counted: Mask) -> None:
+    for i in range(len(counted)):
+        means.fill(rows.row(i), counted[i])
 
 
 def explain(numbers: Rows, refused: Integers, columns: Columns) -> dict[str, int]:

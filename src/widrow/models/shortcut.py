@@ -5,165 +5,123 @@ missing number, a mistake) it changes nothing and returns NaN, and the model tak
 general path, which also words the errors.
 """
 
-import math
-import struct
 from collections.abc import Callable
-from functools import cached_property
-from operator import itemgetter
+from math import isnan, nan
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
-from widrow.compiled import Floats
-from widrow.models.expansion import ExpandedRows
-from widrow.models.feed import learn_rows, predict_rows
-from widrow.models.missing import fill
+from widrow.compiled import Floats, row_kernel
+from widrow.models.heads import Head
+from widrow.models.missing import Means
+from widrow.models.row_buffer import UNUSUAL, RowBuffer
 from widrow.models.state import State
-from widrow.rules.rows import LARGEST, Batch, DenseRows, Rows, SparseRows
+from widrow.rules.base import Learner
+from widrow.rules.rows import LARGEST, Batch, Rows, copy
 
-_FLOAT = np.dtype(np.float64)
-_UNUSUAL = (TypeError, ValueError, KeyError, OverflowError, NotImplementedError, struct.error)
-
-
-class _Calls:
-    """The kernels for one buffer of `numbers`, which `rows` turns into features."""
-
-    def __init__(
-        self, state: State, numbers: Rows, rows: Rows, targets: Floats, answers: Floats
-    ) -> None:
-        self._state, self._answers = state, answers
-        self._batch = Batch(rows, targets, np.empty(0), np.zeros_like(targets))
-        self.count_means: Callable[[], None] | None = None
-        if state.columns.options.missing == "mean":
-            self.count_means = fill.bind(state.means, numbers, np.ones(1, np.bool_))
-
-    @cached_property
-    def learn(self) -> Callable[[], int]:
-        self._state.rule.check_streams()
-        return learn_rows.bind(self._state.learner, self._state.head, self._batch, self._answers)
-
-    @cached_property
-    def predict(self) -> Callable[[], None]:
-        no_targets, scores = np.full_like(self._batch.targets, np.nan), self._batch.scores
-        batch = Batch(self._batch.rows, no_targets, np.empty(0), scores)
-        return predict_rows.bind(self._state.learner, self._state.head, batch, self._answers)
+_FLOAT, _PACKED = np.dtype(np.float64), (8,)
+_LOADED = np.empty(0)  # stands for a row that is in the buffer already
 
 
 class Shortcut:
     """Learns in place: a kernel checks a row before it changes anything."""
 
     def __init__(self, state: State) -> None:
-        columns, self._state = state.columns, state
-        count, outputs = columns.numeric_count, len(state.learner.origin)
-        self._matrix, self._levels = np.zeros((1, count)), np.full((1, len(columns.categories)), -1)
-        self._targets = np.zeros((1, outputs))
+        self._state, self._buffer = state, RowBuffer(state.columns)
+        self._targets = np.zeros((1, len(state.learner.origin)))
         self._answers = np.zeros((1, state.head.answer_width))
-        numbers = DenseRows(self._matrix)
-        rows: Rows = numbers
-        if not columns.is_plain:
-            rows = ExpandedRows.over(self._matrix, self._levels, columns.centres(), columns.terms())
-        self._dense = _Calls(state, numbers, rows, self._targets, self._answers)
-        # Memory views are read and written several times faster than arrays.
-        self._numbers: Any = self._matrix[0].data
-        self._target: Any = self._targets[0].data
-        self._answer: Any = self._answers[0].data
-        self._pack = struct.Struct(f"{count}d").pack_into
-        self._takes_sequences = not columns.categories
-        self._all_keys = count if columns.is_plain and len(columns.numeric) > 1 else -1
-        self._values_of = itemgetter(*columns.numeric or [None])
+        self._array_length = -1 if state.columns.categories else state.columns.numeric_count
+        # For dense rows, then sparse ones. Each is bound on first use, which may compile it.
+        self._learners: list[Callable[[Floats, float], float] | None] = [None, None]
+        self._predictors: list[Callable[[], float] | None] = [None, None]
 
         low, high = state.learner.loss.target_range
         self._low, self._high = max(low, -LARGEST), min(high, LARGEST)
         self._codes = None
         if state.labels:
             table = state.labels.targets(state.learner.loss.negative)
-            self._codes = {label: table[k].data for label, k in state.labels.seen().items()}
+            self._codes = {label: table[k] for label, k in state.labels.seen().items()}
 
     def learn(self, x: Any, y: Any) -> float:
         """Return the prediction, or the place of the predicted class."""
         try:
             if self._codes is not None:
-                self._target[:] = self._codes[y]
-            elif self._low <= y <= self._high:
-                self._target[0] = y
-            else:
-                return math.nan
-            calls = self._load(x)
-        except _UNUSUAL:
-            return math.nan
-        if not calls.learn():
-            return math.nan
-        answer: float = self._answer[0]
-        if calls.count_means and answer == answer:
-            calls.count_means()
-        return answer
+                self._targets[0] = targets = self._codes[y]
+                y = targets[0]
+            elif not self._low <= y <= self._high:
+                return nan
+            is_packed = type(x) is ndarray and x.dtype is _FLOAT and x.strides == _PACKED
+            if is_packed and len(x) == self._array_length:
+                return (self._learners[0] or self._bind_learner(False))(x, y)
+            is_sparse = self._buffer.load(x)
+            return (self._learners[is_sparse] or self._bind_learner(is_sparse))(_LOADED, y)
+        except UNUSUAL:
+            return nan
 
     def predict(self, x: Any) -> float:
         try:
-            calls = self._load(x)
-        except _UNUSUAL:
-            return math.nan
-        calls.predict()
-        answer: float = self._answer[0]
-        return answer
+            is_sparse = self._buffer.load(x)
+        except UNUSUAL:
+            return nan
+        return (self._predictors[is_sparse] or self._bind_predictor(is_sparse))()
 
-    def _load(self, x: Any) -> _Calls:
-        kind = type(x)
-        if kind is np.ndarray and x.dtype is _FLOAT and self._takes_sequences:
-            self._numbers[:] = x
-        elif kind is dict and len(x) == self._all_keys:
-            try:
-                self._pack(self._numbers, 0, *self._values_of(x))
-            except KeyError:
-                self._load_keys(x)
-        elif isinstance(x, dict):
-            self._load_keys(x)
-        elif not self._takes_sequences:
-            raise TypeError
-        elif kind is list or kind is tuple or (kind is np.ndarray and x.dtype.kind in "biuf"):
-            self._pack(self._numbers, 0, *x)
-        elif isinstance(x, float | int):
-            self._pack(self._numbers, 0, x)
-        else:
-            return self._load_sparse(x)
-        return self._dense
+    def _bind_learner(self, is_sparse: bool) -> Callable[[Floats, float], float]:
+        state, buffer = self._state, self._buffer
+        state.rule.check_streams()
+        batch, numbers = self._batch(is_sparse, self._targets), buffer.dense.matrix[0]
+        fixed = state.learner, state.head, batch, self._answers, numbers
+        learn = bound = _learn_row.bind(*fixed, then=(_LOADED, 0.0))
+        if state.columns.options.missing == "mean":
+            count = _count_row.bind(
+                state.means, buffer.sparse if is_sparse else buffer.dense, then=()
+            )
 
-    def _load_keys(self, x: dict[Any, Any]) -> None:
-        positions, categories = self._positions, self._categories
-        self._matrix.fill(0.0)
-        self._levels.fill(-1)
-        for key, value in zip(map(str, x), x.values(), strict=True):
-            if key in positions:
-                self._numbers[positions[key]] = value
-            elif key in categories:
-                j, levels = categories[key]
-                self._levels[0, j] = feature = levels.feature_of(value)
-                if feature < 0:
-                    raise KeyError(value)
-            elif key not in self._state.columns.left_out:
-                raise KeyError(key)
+            def learn(x: Floats, y: float) -> float:
+                if not isnan(answer := bound(x, y)):
+                    count()
+                return answer
 
-    def _load_sparse(self, x: Any) -> _Calls:
-        shapes = self._matrix.shape, self._matrix.shape[1:]
-        is_row = getattr(x, "format", None) == "csr" and x.shape in shapes and x.dtype.kind != "c"
-        if not (is_row and x.has_canonical_format and self._state.columns.is_plain):
-            raise TypeError
-        rows, calls = self._sparse
-        count = rows.starts[1] = x.indptr[1]
-        rows.values[:count], rows.features[:count] = x.data[:count], x.indices[:count]
-        return calls
+        self._learners[is_sparse] = learn
+        return learn
 
-    @cached_property
-    def _sparse(self) -> tuple[SparseRows, _Calls]:
-        count = self._matrix.size
-        rows = SparseRows(np.zeros(count), np.zeros(count, np.uint32), np.zeros(2, np.uint64))
-        return rows, _Calls(self._state, rows, rows, self._targets, self._answers)
+    def _bind_predictor(self, is_sparse: bool) -> Callable[[], float]:
+        state, batch = self._state, self._batch(is_sparse, np.full_like(self._targets, nan))
+        predict = _predict_row.bind(state.learner, state.head, batch, self._answers, then=())
+        self._predictors[is_sparse] = predict
+        return predict
 
-    @cached_property
-    def _positions(self) -> dict[str, int]:
-        return {name: j for j, name in enumerate(self._state.columns.numeric_names())}
+    def _batch(self, is_sparse: bool, targets: Floats) -> Batch:
+        rows = self._buffer.sparse if is_sparse else self._buffer.features
+        return Batch(rows, targets, np.empty(0), np.zeros_like(targets))
 
-    @cached_property
-    def _categories(self) -> dict[str, Any]:
-        categories = self._state.columns.categories
-        return {name: (j, categories[name]) for j, name in enumerate(categories)}
+
+@row_kernel
+def _learn_row(
+    learner: Learner,
+    head: Head,
+    batch: Batch,
+    answers: Floats,
+    numbers: Floats,
+    x: Floats,
+    y: float,
+) -> float:
+    """`x` and `y` go to the buffers here, because Python is slow to copy them."""
+    copy(x, numbers)
+    batch.targets[0, 0] = y
+    if not learner.visit(batch, 0):
+        return nan
+    head.respond(learner.loss, batch, answers)
+    return float(answers[0, 0])
+
+
+@row_kernel
+def _predict_row(learner: Learner, head: Head, batch: Batch, answers: Floats) -> float:
+    learner.predict_all(batch)
+    head.respond(learner.loss, batch, answers)
+    return float(answers[0, 0])
+
+
+@row_kernel
+def _count_row(means: Means, numbers: Rows) -> None:
+    means.fill(numbers.row(0), True)
