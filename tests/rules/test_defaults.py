@@ -111,3 +111,15 @@ def test_robust_and_count_losses_need_no_tuning(rule):
         model = wd.Regressor(rule(loss))
         model.learn(X * 1000, y)
         np.testing.assert_allclose(model.weights * 1000, truth, atol=0.04)
+
+
+def test_degree_two_learns_an_ellipse_in_one_pass():
+    errors = []
+    for seed in range(40):
+        X = np.random.default_rng(seed).uniform(-5, 5, (7000, 2))
+        x, y = X.T
+        inside = x**2 + 2 * y**2 - 2 * x * y - x + y < 5
+        model = wd.Classifier(degree=2)
+        model.learn(X[:2000], inside[:2000])
+        errors.append(np.mean(model.predict(X[2000:]) != inside[2000:]))
+    assert np.mean(errors) < 0.0055

@@ -1,5 +1,7 @@
 """The `widrow` command. Each command imports its work when it runs, so that --help is instant."""
 
+import atexit
+import gc
 import signal
 from typing import Annotated
 
@@ -41,5 +43,9 @@ def main() -> None:
     """Exit with 0 on success, 2 for bad input or usage, and 1 for a failed computation."""
     if hasattr(signal, "SIGPIPE"):  # end quietly, as other tools do, when `head` has enough
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    # numba makes many lasting objects. Searching them for garbage, as they load and
+    # again at exit, would take a third of a short run.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     with reporting():
         app(prog_name="widrow")

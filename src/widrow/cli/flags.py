@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 ModelFile = Annotated[str, Argument(metavar="MODEL", help="A model that learn --save wrote.")]
 Files = Annotated[
-    list[str], Argument(metavar="FILE...", help="CSV or Parquet, in order. - is standard input.")
+    list[str], Argument(metavar="FILE", help="CSV or Parquet, in order. - is standard input.")
 ]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object instead of tables.")]
 Separator = Annotated[

@@ -98,9 +98,7 @@ class Feed:
         coded, features = columns.coded(table), columns.features
         if self._offered.any():
             columns.add_levels(coded, table, self.learned)
-            # Squares of numbers with a large offset would have no digits left for their curve.
-            centres = options.standardize and options.intercept and options.start is None
-            if centres and options.degree > 1 and not self.state.head.rows and self.learned.any():
+            if options.centres_products and not self.state.head.rows and self.learned.any():
                 columns.centre = numbers[self.learned.argmax()].tolist()
         if columns.features > features:
             self.state.resize()

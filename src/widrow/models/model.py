@@ -1,10 +1,7 @@
 """What `Regressor` and `Classifier` share: the verbs, each of which is all or nothing."""
 
-import os
-import threading
 from collections.abc import Callable
-from dataclasses import asdict
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,22 +10,20 @@ from widrow.compiled import Floats, Mask
 from widrow.errors import DivergenceError, InputError, notify
 from widrow.io.objects import as_column, as_row, as_table
 from widrow.io.table import Column, Table, as_numbers
-from widrow.models import storage
 from widrow.models.columns import Columns
 from widrow.models.feed import Feed
 from widrow.models.labels import Labels
+from widrow.models.learned import Learned
 from widrow.models.numbers import laid_out
-from widrow.models.options import Options
-from widrow.models.presentation import named_features, present
+from widrow.models.presentation import present
 from widrow.models.run import Run
 from widrow.models.shortcut import Shortcut
 from widrow.models.state import State, arranged_start
 from widrow.optimize.result import Result
-from widrow.rules.base import Epochs, Rule
+from widrow.rules.base import Epochs
 from widrow.rules.implicit import ImplicitSGD
-from widrow.rules.registry import parse_rule
 from widrow.rules.rows import LARGEST, usable
-from widrow.settings import brief, instance, optional, switch, whole
+from widrow.settings import optional, switch, whole
 
 WIDE = 200
 """Past this many input columns, the default rule is the one whose cost is linear."""
@@ -41,26 +36,11 @@ class Outcome(NamedTuple):
     per_row: dict[str, Any]
     """The arrays of the `Run`."""
     trace: Floats | None
-    """For each row, the coefficients as `Model._by_class` arranges them."""
+    """For each row, the coefficients as `_by_class` arranges them."""
 
 
-class Model:
+class Model(Learned):
     """A front end plus a rule. Subclasses turn targets into the rule's, and answers into theirs."""
-
-    task: ClassVar[str]
-    _usual_rule: ClassVar[Rule]
-
-    def __init__(self, rule: Rule | str | None, options: Options) -> None:
-        rule = parse_rule(rule) if isinstance(rule, str) else rule
-        self._chosen: Rule | None = optional(instance(Rule, "a rule, such as RLS()"))("rule", rule)
-        self._options = options
-        self._state: State | None = None
-        self._skipped = 0
-        self._shortcut: Shortcut | None = None
-        self._fit_result: Result | None = None
-        self._scratch_lock = threading.Lock()  # reading writes to scratch arrays
-        if options.start is not None and not self.rule.takes_start:
-            raise InputError(f"`start` is for gradient rules such as LMS, not {brief(self.rule)}.")
 
     def learn(self, X: Any, y: Any, *, sample_weight: Any = None, history: bool = False) -> Run:
         """Predict each row and then learn it, in order, going on from the present state.
@@ -139,84 +119,6 @@ class Model:
         """Return a prediction for each row: NaN or None for one that is skipped."""
         return self._predictions(*self._answer(X))
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the whole state, for `load`. A save that is cut short leaves the old file."""
-        storage.save(path, self.task, self.settings, self._skipped, self._state)
-
-    @property
-    def rule(self) -> Rule:
-        """The rule in use. If none was given, the first rows settle which default that is."""
-        return self._state.rule if self._state else self._chosen or self._usual_rule
-
-    @property
-    def settings(self) -> dict[str, Any]:
-        """The arguments that made this model."""
-        return {"rule": self._chosen, **asdict(self._options)}
-
-    @property
-    def weights(self) -> Floats:
-        """One for each of `feature_names`, in the user's units. With many classes, a row each."""
-        return self._coefficients()[..., 1:]
-
-    @property
-    def bias(self) -> Any:
-        """A number, or with many classes an array of them."""
-        bias = self._coefficients()[..., 0]
-        return float(bias) if bias.ndim == 0 else bias
-
-    @property
-    def feature_names(self) -> list[str]:
-        return [name for name, _ in named_features(self._state.columns)] if self._state else []
-
-    @property
-    def input_columns(self) -> dict[str, str]:
-        """Each column that the model reads, and whether it is "numeric" or "categorical"."""
-        if not self._state:
-            return {}
-        columns = self._state.columns
-        names = columns.inputs or columns.numeric_names()
-        return {name: "categorical" if name in columns.categories else "numeric" for name in names}
-
-    @property
-    def target_name(self) -> str | None:
-        """The name of the target's column, if it came with one."""
-        return self._state.target if self._state else None
-
-    @property
-    def rows_seen(self) -> int:
-        """The number of rows learned."""
-        return self._state.head.rows if self._state else 0
-
-    @property
-    def rows_skipped(self) -> int:
-        """The number of rows that were left out for a missing number."""
-        return self._skipped
-
-    @property
-    def metrics(self) -> dict[str, float]:
-        """The scores of every row learned so far, each predicted before it was learned."""
-        return self._state.head.metrics() if self._state else {}
-
-    @property
-    def baseline(self) -> dict[str, float]:
-        """The `metrics` of always predicting the running mean, or the running class shares."""
-        return self._state.head.baseline() if self._state else {}
-
-    @property
-    def fit_result(self) -> Result | None:
-        """How the last `fit` of this object went. A model file doesn't keep it."""
-        return self._fit_result
-
-    def __repr__(self) -> str:
-        return f"<{type(self).__name__}({brief(self.rule)}) after {self.rows_seen:,} rows>"
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_shortcut": None, "_scratch_lock": None}
-
-    def __setstate__(self, fields: dict[str, Any]) -> None:
-        state = fields["_state"]  # a copy, or a shallow copy of the model would share it
-        vars(self).update(fields, _state=state and state.copy(), _scratch_lock=threading.Lock())
-
     def _first_labels(self) -> Labels | None:
         return None
 
@@ -232,10 +134,6 @@ class Model:
         raise NotImplementedError
 
     def _predictions(self, state: State, answers: Floats) -> NDArray[Any]:
-        raise NotImplementedError
-
-    def _by_class(self, state: State, coefficients: Floats) -> Floats:
-        """Turn outputs × coefficients into what the user sees."""
         raise NotImplementedError
 
     def _new_state(self, table: Table) -> State:
@@ -288,16 +186,6 @@ class Model:
                 if answer == answer:
                     return meaning(answer)
         return self.predict(as_row(x)).tolist()[0]
-
-    def _coefficients(self) -> Floats:
-        if self._state:
-            with self._scratch_lock:
-                return self._presented(self._state)
-        start = np.array(self._options.start or [], np.float64)
-        return start if self._options.intercept and start.size else np.insert(start, 0, 0.0, -1)
-
-    def _presented(self, state: State) -> Floats:
-        return present(state.columns, self._by_class(state, state.coefficients()))
 
 
 def _sample_weights(given: Any, count: int) -> Floats:

@@ -37,6 +37,14 @@ class Options:
             start=optional(_finite_numbers),
         )
 
+    @property
+    def centres_products(self) -> bool:
+        """Whether numbers are measured from the first row before they are multiplied.
+
+        The square of a number with a large offset would have no digits left for its curve.
+        """
+        return self.degree > 1 and self.standardize and self.intercept and self.start is None
+
 
 def _columns(name: str, value: Any) -> tuple[str | int, ...]:
     columns = [value] if isinstance(value, str | Integral) else value

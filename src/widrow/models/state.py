@@ -90,6 +90,8 @@ class State:
                 intercept=options.intercept,
                 standardize=options.standardize,
                 sparse=self.is_sparse,
+                # Products measured from one row overlap more than those from the middle.
+                spread=2.0 if options.centres_products else 1.0,
                 start=self.start,
             )
         )

@@ -25,6 +25,8 @@ class Problem:
     intercept: bool = True
     standardize: bool = True
     sparse: bool = False
+    spread: float = 1.0
+    """How many times larger than usual the standardised weights are likely to be."""
     start: Floats | None = None
     """Outputs × (1 + features): the first bias and weights. Later features start at 0."""
 

@@ -4,7 +4,7 @@ import math
 
 from widrow.compiled import Floats, piece
 from widrow.rules.factor import Factor
-from widrow.rules.rows import inner
+from widrow.rules.rows import DenseRow, inner
 
 
 @piece
@@ -41,11 +41,16 @@ def least_norm(factor: Factor, standardize: bool, w: Floats, scratch: Floats) ->
         row[0], row[k] = theta[k], scales[k]
         for j in range(k + 1, width):
             row[j] = upper[k, j] * scales[j]
-        for _ in range(2):  # the second pass removes what rounding left
+        length = inner(row[k:], row[k:])
+        for _ in range(2):  # a second pass removes the rounding of a first that cancelled much
+            before = length
             for i in range(k + 1, width):
                 if diagonal[i] > 0:
                     _project_out(row, scratch[i, :width], i)
-        inverse_length = 1 / math.sqrt(inner(row[k:], row[k:]))
+            length = inner(row[k:], row[k:])
+            if length > 0.01 * before:
+                break
+        inverse_length = 1 / math.sqrt(length)
         row[0] *= inverse_length
         for j in range(k, width):
             row[j] *= inverse_length
@@ -55,8 +60,6 @@ def least_norm(factor: Factor, standardize: bool, w: Floats, scratch: Floats) ->
 
 @piece
 def _project_out(row: Floats, unit: Floats, start: int) -> None:
-    tail, unit_tail = row[start:], unit[start:]
-    overlap = inner(tail, unit_tail)
+    overlap = inner(row[start:], unit[start:])
     row[0] -= overlap * unit[0]
-    for j in range(len(tail)):
-        tail[j] -= overlap * unit_tail[j]
+    DenseRow(unit[start:]).add_to(row[start:], -overlap)

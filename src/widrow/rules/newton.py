@@ -43,14 +43,14 @@ class Newton(Rule):
 
     def start(self, problem: Problem) -> "Belief":
         loss, factors = problem.loss(self.loss), Factors.start(problem, "Newton")
-        factors.diagonals[:, 0] = _WIDE_PRIOR
+        factors.diagonals[:, 0] = wide = _WIDE_PRIOR / problem.spread**2
         return Belief(
             **problem.common(loss),
             scaler=scaler_for(
                 problem.features, scale=problem.standardize, centre=problem.intercept
             ),
             # Under a wide prior an early Poisson step can overshoot a millionfold.
-            prior=1.0 if loss == Poisson() else _WIDE_PRIOR,
+            prior=1.0 if loss == Poisson() else wide,
             matches_moments=problem.classifies and loss == LogLoss(),
             factors=factors,
             rank=RankTest(),

@@ -1,0 +1,131 @@
+"""A model at rest: what it holds, and all that can be read from it or saved."""
+
+import os
+import threading
+from dataclasses import asdict
+from typing import Any, ClassVar
+
+import numpy as np
+
+from widrow.compiled import Floats
+from widrow.errors import InputError
+from widrow.models import storage
+from widrow.models.options import Options
+from widrow.models.presentation import named_features, present
+from widrow.models.shortcut import Shortcut
+from widrow.models.state import State
+from widrow.optimize.result import Result
+from widrow.rules.base import Rule
+from widrow.rules.registry import parse_rule
+from widrow.settings import brief, instance, optional
+
+
+class Learned:
+    """Settings, and the state that `Model`'s verbs replace."""
+
+    task: ClassVar[str]
+    _usual_rule: ClassVar[Rule]
+
+    def __init__(self, rule: Rule | str | None, options: Options) -> None:
+        rule = parse_rule(rule) if isinstance(rule, str) else rule
+        self._chosen: Rule | None = optional(instance(Rule, "a rule, such as RLS()"))("rule", rule)
+        self._options = options
+        self._state: State | None = None
+        self._skipped = 0
+        self._shortcut: Shortcut | None = None
+        self._fit_result: Result | None = None
+        self._scratch_lock = threading.Lock()  # reading writes to scratch arrays
+        if options.start is not None and not self.rule.takes_start:
+            raise InputError(f"`start` is for gradient rules such as LMS, not {brief(self.rule)}.")
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the whole state, for `load`. A save that is cut short leaves the old file."""
+        storage.save(path, self.task, self.settings, self._skipped, self._state)
+
+    @property
+    def rule(self) -> Rule:
+        """The rule in use. If none was given, the first rows settle which default that is."""
+        return self._state.rule if self._state else self._chosen or self._usual_rule
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The arguments that made this model."""
+        return {"rule": self._chosen, **asdict(self._options)}
+
+    @property
+    def weights(self) -> Floats:
+        """One for each of `feature_names`, in the user's units. With many classes, a row each."""
+        return self._coefficients()[..., 1:]
+
+    @property
+    def bias(self) -> Any:
+        """A number, or with many classes an array of them."""
+        bias = self._coefficients()[..., 0]
+        return float(bias) if bias.ndim == 0 else bias
+
+    @property
+    def feature_names(self) -> list[str]:
+        return [name for name, _ in named_features(self._state.columns)] if self._state else []
+
+    @property
+    def input_columns(self) -> dict[str, str]:
+        """Each column that the model reads, and whether it is "numeric" or "categorical"."""
+        if not self._state:
+            return {}
+        columns = self._state.columns
+        names = columns.inputs or columns.numeric_names()
+        return {name: "categorical" if name in columns.categories else "numeric" for name in names}
+
+    @property
+    def target_name(self) -> str | None:
+        """The name of the target's column, if it came with one."""
+        return self._state.target if self._state else None
+
+    @property
+    def rows_seen(self) -> int:
+        """The number of rows learned."""
+        return self._state.head.rows if self._state else 0
+
+    @property
+    def rows_skipped(self) -> int:
+        """The number of rows that were left out for a missing number."""
+        return self._skipped
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        """The scores of every row learned so far, each predicted before it was learned."""
+        return self._state.head.metrics() if self._state else {}
+
+    @property
+    def baseline(self) -> dict[str, float]:
+        """The `metrics` of always predicting the running mean, or the running class shares."""
+        return self._state.head.baseline() if self._state else {}
+
+    @property
+    def fit_result(self) -> Result | None:
+        """How the last `fit` of this object went. A model file doesn't keep it."""
+        return self._fit_result
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}({brief(self.rule)}) after {self.rows_seen:,} rows>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_shortcut": None, "_scratch_lock": None}
+
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        state = fields["_state"]  # a copy, or a shallow copy of the model would share it
+        vars(self).update(fields, _state=state and state.copy(), _scratch_lock=threading.Lock())
+
+    def _by_class(self, state: State, coefficients: Floats) -> Floats:
+        """Turn outputs × coefficients into what the user sees."""
+        raise NotImplementedError
+
+    def _coefficients(self) -> Floats:
+        if self._state:
+            with self._scratch_lock:
+                return self._presented(self._state)
+        start = np.array(self._options.start or [], np.float64)
+        return start if self._options.intercept and start.size else np.insert(start, 0, 0.0, -1)
+
+    def _presented(self, state: State) -> Floats:
+        return present(state.columns, self._by_class(state, state.coefficients()))
