@@ -1,5 +1,6 @@
 """What the examples in docstrings and docs may take for granted."""
 
+import gc
 import shutil
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from hypothesis import settings
 
 import widrow
 
+gc.set_threshold(200_000)  # or compiling spends much of its time searching for garbage
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
 

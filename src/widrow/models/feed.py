@@ -12,7 +12,8 @@ from widrow.models.heads import Head
 from widrow.models.missing import explain
 from widrow.models.numbers import numbers_of
 from widrow.models.state import State
-from widrow.rules.base import Learner
+from widrow.neuron.losses import Loss
+from widrow.rules.base import Learner, learn_batch, predict_batch
 from widrow.rules.rows import Batch, DenseRows, Rows, usable
 
 
@@ -52,16 +53,13 @@ class Feed:
     def learn(self, targets: Floats, start: int = 0, trace: Floats | None = None) -> Floats:
         """Learn rows and return the head's answers. `trace` takes each row's coefficients."""
         state, batch = self.state, self.batch(targets, start)
-        answers = self._answers(batch)
-        if trace is None:
-            row = _learn_rows(state.learner, state.head, batch, answers)
-        else:
-            row = _trace_rows(state.learner, state.head, batch, answers, trace)
+        learner = state.learner
+        row = learn_batch(learner, batch) if trace is None else _trace(learner, batch, trace)
         if row < len(targets):
             error = state.rule.divergence(state.learner, batch, row)
             error.row += start
             raise error
-        return answers
+        return self._answers(batch)
 
     def predict(self, start: int, stop: int) -> Floats:
         """Return the head's answers for these rows."""
@@ -70,9 +68,8 @@ class Feed:
     def score(self, targets: Floats, start: int = 0) -> Floats:
         """Predict rows, and count them in the metrics as if they had been learned."""
         batch = self.batch(targets, start)
-        answers = self._answers(batch)
-        _predict_rows(self.state.learner, self.state.head, batch, answers)
-        return answers
+        predict_batch(self.state.learner, batch)
+        return self._answers(batch)
 
     def review(self, refused: Integers) -> dict[str, int]:
         """Raise if a refused row is bad input. Else count their missing numbers by column."""
@@ -91,7 +88,9 @@ class Feed:
     def _answers(self, batch: Batch) -> Floats:
         shape = len(batch.scores), self.state.head.answer_width
         reuses = shape == batch.scores.shape and self.state.labels is None
-        return batch.scores if reuses else np.empty(shape)
+        answers = batch.scores if reuses else np.empty(shape)
+        _respond(self.state.head, self.state.learner.loss, batch, answers)
+        return answers
 
     def _expand(self, table: Table, numbers: Floats) -> ExpandedRows:
         columns, options = self.state.columns, self.state.columns.options
@@ -107,25 +106,14 @@ class Feed:
 
 
 @kernel
-def _learn_rows(learner: Learner, head: Head, batch: Batch, answers: Floats) -> int:
-    """Return the row that diverged, or the row count."""
-    row = learner.learn(batch)
-    if row == len(answers):
-        head.respond(learner.loss, batch, answers)
-    return row
+def _respond(head: Head, loss: Loss, batch: Batch, answers: Floats) -> None:
+    head.respond(loss, batch, answers)
 
 
 @kernel
-def _predict_rows(learner: Learner, head: Head, batch: Batch, answers: Floats) -> None:
-    learner.predict_all(batch)
-    head.respond(learner.loss, batch, answers)
-
-
-@kernel
-def _trace_rows(learner: Learner, head: Head, batch: Batch, answers: Floats, trace: Floats) -> int:
-    for i in range(len(answers)):
+def _trace(learner: Learner, batch: Batch, trace: Floats) -> int:
+    for i in range(len(trace)):
         if not learner.visit(batch, i):
             return i
         learner.coefficients(trace[i])
-    head.respond(learner.loss, batch, answers)
-    return len(answers)
+    return len(trace)

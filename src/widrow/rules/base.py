@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from widrow.compiled import Floats, Integers, Record, piece
+from widrow.compiled import Floats, Integers, Record, kernel, piece
 from widrow.errors import DivergenceError
 from widrow.lanes import aligned_zeros
 from widrow.neuron.losses import LogLoss, Loss, Squared
@@ -207,3 +207,14 @@ class Rule:
         """Word the failure of a learner that is about to be discarded."""
         remedy = "its numbers overflowed. Check this row and the ones before it for absurd values."
         return DivergenceError(type(self).__name__, row, remedy)
+
+
+@kernel
+def learn_batch(learner: Learner, batch: Batch) -> int:
+    """Return the row that diverged, or the row count."""
+    return learner.learn(batch)
+
+
+@kernel
+def predict_batch(learner: Learner, batch: Batch) -> None:
+    learner.predict_all(batch)

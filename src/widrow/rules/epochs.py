@@ -9,7 +9,8 @@ import numpy as np
 
 from widrow.compiled import Floats, Integers, kernel
 from widrow.neuron.activations import log_sum_exp
-from widrow.rules.base import Epochs, Learner, Progress, Rule
+from widrow.neuron.losses import Loss
+from widrow.rules.base import Epochs, Learner, Progress, Rule, predict_batch
 from widrow.rules.rows import Batch, is_usable
 from widrow.rules.scalers import Scaler
 
@@ -87,7 +88,8 @@ def _is_level(learner: Stepper, batch: Batch) -> bool:
 
 def mean_cost(learner: Learner, batch: Batch) -> float:
     """Return the weighted mean loss of the batch, plus the learner's penalty."""
-    return _mean_loss(learner, batch, learner.joint) + learner.penalty()
+    predict_batch(learner, batch)
+    return _mean_loss(learner.loss, batch, learner.joint) + learner.penalty()
 
 
 @kernel
@@ -100,15 +102,14 @@ def _visit_in_order(learner: Learner, batch: Batch, order: Integers) -> int:
 
 
 @kernel
-def _mean_loss(learner: Learner, batch: Batch, joint: bool) -> float:
-    learner.predict_all(batch)
+def _mean_loss(loss: Loss, batch: Batch, joint: bool) -> float:
     total = weights = 0.0
     for i in range(len(batch.scores)):
         v, y, weight = batch.scores[i], batch.targets[i], batch.weight(i)
         if weight > 0 and is_usable(batch.rows.row(i)):
             cost = log_sum_exp(v) if joint else 0.0
             for k in range(len(v)):
-                cost += -y[k] * v[k] if joint else learner.loss.cost(v[k], y[k])
+                cost += -y[k] * v[k] if joint else loss.cost(v[k], y[k])
             total += weight * cost
             weights += weight
     return total / weights

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from widrow.compiled import Floats, Integers, kernel, piece
+from widrow.compiled import Floats, Integers, piece
 from widrow.errors import InputError
 from widrow.neuron.losses import Squared
-from widrow.rules.base import Epochs, Learner, Problem, Progress, Rule
+from widrow.rules.base import Epochs, Learner, Problem, Progress, Rule, learn_batch
 from widrow.rules.epochs import mean_cost
 from widrow.rules.factor import Factors, RoundingTest, add_energy
 from widrow.rules.least_norm import least_norm
@@ -60,7 +60,7 @@ class RLS(Rule):
         )
 
     def fit(self, learner: Learner, batch: Batch, epochs: Epochs) -> Iterator[Progress]:
-        if (row := _learn(learner, batch)) < len(batch.scores):
+        if (row := learn_batch(learner, batch)) < len(batch.scores):
             raise self.divergence(learner, batch, row)
         yield Progress(mean_cost(learner, batch), converged=True, message="Solved in one pass.")
 
@@ -184,8 +184,3 @@ class LeastSquares(Learner):
         self.factors.diagonals[k] = self.factors.diagonals[0]
         self.factors.thetas[k] = self.unseen.thetas.sum(axis=0)
         self.origin[k] = -self.constant
-
-
-@kernel
-def _learn(learner: Learner, batch: Batch) -> int:
-    return learner.learn(batch)
