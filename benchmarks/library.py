@@ -103,8 +103,9 @@ def one_at_a_time(rows: int = 100_000) -> Iterator[Race]:
 
 def races() -> Iterator[Race]:
     yield lms_pass("one raw `LMS` pass, 1M × 50 dense", *dense(1_000_000, 50))
-    work = "the same, 1M × 100,000 sparse, 30 a row"
-    yield lms_pass(work, *sparse_rows(1_000_000, 100_000, 30))
+    for per_row in 10, 30, 100:
+        work = f"the same, 1M × 100,000 sparse, {per_row} a row"
+        yield lms_pass(work, *sparse_rows(1_000_000, 100_000, per_row))
     yield rls(8)
     yield rls(32)
     yield from one_at_a_time()

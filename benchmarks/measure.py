@@ -35,12 +35,12 @@ class Race(NamedTuple):
 
 
 def race(*rivals: Callable[[], Any], rounds: int = 7) -> list[Timed]:
-    """Run each once to warm it, then in turns. Return each one's best time."""
+    """Run each once to warm it, then in turns. Return each one's best time and last result."""
     results, best = [rival() for rival in rivals], [np.inf] * len(rivals)
     for _ in range(rounds):
         for k, rival in enumerate(rivals):
             start = time.perf_counter()
-            rival()
+            results[k] = rival()
             best[k] = min(best[k], time.perf_counter() - start)
     return list(map(Timed, best, results))
 
