@@ -60,7 +60,7 @@ class Reader:
 
     def _find(self, name: str, index: int, source: Source) -> str:
         try:
-            return name if name in source.kinds else find_column(name, source.kinds)
+            return find_column(name, source.kinds)
         except InputError as error:
             raise located(error, self._names[index]) from None
 

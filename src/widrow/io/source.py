@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -53,9 +53,8 @@ def fold(name: str) -> str:
     return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name)).casefold()
 
 
-def find_column(name: str, names: Iterable[str]) -> str:
+def find_column(name: str, names: Collection[str]) -> str:
     """Return the column that `name` means."""
-    names = list(names)
     matches = [name] if name in names else [n for n in names if fold(n) == fold(name)]
     if len(matches) > 1:
         raise InputError(f'"{name}" may mean "{matches[0]}" or "{matches[1]}". Spell it exactly.')

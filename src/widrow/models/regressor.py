@@ -74,7 +74,7 @@ class Regressor(Model):
     def _read_targets(self, state: State, column: Column) -> tuple[Floats, Mask]:
         numbers = as_numbers(column, state.target, "Fix the target, or classify it.")
         y, loss = laid_out(numbers), state.learner.loss
-        low, high = max(loss.target_range[0], -LARGEST), min(loss.target_range[1], LARGEST)
+        low, high = state.target_range()
         is_given = (y >= low) & (y <= high)
         if not is_given.all() and (is_wrong := ~is_given & ~np.isnan(y)).any():
             row = int(is_wrong.argmax())

@@ -18,7 +18,7 @@ from widrow.models.missing import Means
 from widrow.models.row_buffer import UNUSUAL, RowBuffer
 from widrow.models.state import State
 from widrow.rules.base import Learner
-from widrow.rules.rows import LARGEST, Batch, Rows, copy
+from widrow.rules.rows import Batch, Rows, copy
 
 _FLOAT, _PACKED = np.dtype(np.float64), (8,)
 _LOADED = np.empty(0)  # stands for a row that is in the buffer already
@@ -36,8 +36,7 @@ class Shortcut:
         self._learners: list[Callable[[Floats, float], float] | None] = [None, None]
         self._predictors: list[Callable[[], float] | None] = [None, None]
 
-        low, high = state.learner.loss.target_range
-        self._low, self._high = max(low, -LARGEST), min(high, LARGEST)
+        self._low, self._high = state.target_range()
         self._codes = None
         if state.labels:
             table = state.labels.targets(state.learner.loss.negative)

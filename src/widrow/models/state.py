@@ -16,6 +16,7 @@ from widrow.models.labels import Labels
 from widrow.models.missing import Means
 from widrow.models.presentation import named_features
 from widrow.rules.base import Learner, Problem, Rule
+from widrow.rules.rows import LARGEST
 
 
 @dataclass
@@ -73,6 +74,11 @@ class State:
             self.learner.mirror(0)
         self.learner.welcome(k)
         return False
+
+    def target_range(self) -> tuple[float, float]:
+        """Return the least and the greatest number that may be learned as a target."""
+        low, high = self.learner.loss.target_range
+        return max(low, -LARGEST), min(high, LARGEST)
 
     def coefficients(self) -> Floats:
         """Return outputs × (1 + features), in the learner's order."""
