@@ -8,7 +8,7 @@ import numba
 import numpy as np
 
 from benchmarks.measure import Limit, race
-from widrow.lanes import aligned_zeros, lanes_of, load, total
+from widrow.jit.simd import aligned_zeros, lanes_of, load, total
 from widrow.threads import cores
 
 _STEPS = 2_000_000

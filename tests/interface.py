@@ -10,7 +10,7 @@ import widrow.export
 import widrow.plot
 import widrow.sklearn
 from widrow.cli import app
-from widrow.compiled import Record
+from widrow.jit import Record
 from widrow.rules.base import Rule
 
 PINNED = Path(__file__).with_suffix(".txt")

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from widrow.compiled import kernel
-from widrow.fourier import fourier_for
+from widrow.jit import kernel
+from widrow.jit.fft import fourier_for
 
 
 @kernel

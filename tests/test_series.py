@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from widrow.series import decay, log_one_plus
+from widrow.jit.math import decay, log_one_plus
 
 
 def test_decay_is_the_exponential_to_rounding():

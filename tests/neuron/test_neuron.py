@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import optimize, special
 
 import widrow as wd
-from widrow.compiled import kernel
+from widrow.jit import kernel
 from widrow.neuron.implicit_step import implicit_descent
 
 V = np.array([-3.0, -0.4, 0.3, 2.0])

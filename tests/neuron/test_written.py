@@ -9,8 +9,8 @@ import pytest
 from scipy import optimize, special
 
 import widrow as wd
-from widrow.compiled import kernel
 from widrow.formula.functions import SYMBOLIC, TAKE_TWO
+from widrow.jit import kernel
 from widrow.rules.registry import parse_rule
 from widrow.settings import brief
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from widrow.errors import InputError, quoted
 from widrow.io.table import is_number
-from widrow.scalars import Samples, largest_sample
+from widrow.jit.math import Samples, largest_sample
 
 MOST_CHANNELS = 256
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from widrow.errors import InputError
 from widrow.io.samples import as_samples
+from widrow.jit.math import Samples
 from widrow.models.filter import MOST_WEIGHTS
 from widrow.neuron.losses import Squared
 from widrow.rules.base import Rule
@@ -16,7 +17,6 @@ from widrow.rules.nlms import NLMS
 from widrow.rules.registry import chosen_rule
 from widrow.rules.rls import RLS
 from widrow.rules.sgd import LMS
-from widrow.scalars import Samples
 from widrow.settings import brief, whole
 
 MOST_EIGENVALUES = 4_096

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from widrow.errors import DivergenceError, InputError
+from widrow.jit.math import Samples, largest_sample
 from widrow.models.filters.fit import fit_filter
 from widrow.models.filters.learned import LearnedFilter, metrics_of
 from widrow.models.filters.signals import Signals, one_sample, signals, starting_weights
@@ -15,7 +16,6 @@ from widrow.rules.base import Rule
 from widrow.rules.filters.adapter import Wiring
 from widrow.rules.nlms import NLMS
 from widrow.rules.registry import chosen_rule
-from widrow.scalars import Samples, largest_sample
 from widrow.settings import switch, whole
 
 MOST_WEIGHTS = 2**22

@@ -8,6 +8,7 @@ import numpy as np
 
 from widrow.errors import InputError
 from widrow.io import model_file
+from widrow.jit.math import Samples
 from widrow.models.features.columns import Columns, date_parts
 from widrow.models.features.hashing import SLOTS
 from widrow.models.features.lags import Lags
@@ -18,7 +19,6 @@ from widrow.models.tables.labels import Labels
 from widrow.models.tables.state import State
 from widrow.rules.base import Rule
 from widrow.rules.registry import RULES, parse_rule
-from widrow.scalars import Samples
 
 
 def save(

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from widrow.arrays import Floats, Integers
 from widrow.errors import InputError
 from widrow.io.objects import as_table
+from widrow.jit.math import squared
 from widrow.models.filter import Filter
 from widrow.models.tables.model import Model
-from widrow.scalars import squared
 from widrow.settings import instance, whole
 from widrow.threads import in_order
 

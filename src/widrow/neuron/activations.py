@@ -12,27 +12,27 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from widrow.arrays import Floats
-from widrow.compiled import Record, piece
+from widrow.jit import Record, inline
 from widrow.settings import positive, validate
 
 if TYPE_CHECKING:
     from widrow.formula import Formula
 
 
-@piece
+@inline
 def sigmoid(v: Any) -> Any:
     """Return 1/(1 + exp(-v)), without overflow."""
     small = np.exp(-np.abs(v))
     return np.maximum(small, (v >= 0) * 1.0) / (1 + small)
 
 
-@piece
+@inline
 def softplus(v: Any) -> Any:
     """Return log(1 + exp(v)), without overflow."""
     return np.maximum(v, 0.0) + np.log1p(np.exp(-np.abs(v)))
 
 
-@piece
+@inline
 def log_sum_exp(scores: Floats) -> float:
     """Return the logarithm of a softmax's denominator, without overflow."""
     largest, total = scores[0], 0.0
@@ -97,11 +97,11 @@ class Identity(Activation):
 
     runaway = 1e6, 1e6
 
-    @piece
+    @inline
     def output(self, v: Any) -> Any:
         return v * 1.0
 
-    @piece
+    @inline
     def gain(self, v: Any) -> Any:
         return (v == v) * 1.0
 
@@ -116,11 +116,11 @@ class Step(Activation):
 
     negative = 0.0
 
-    @piece
+    @inline
     def output(self, v: Any) -> Any:
         return (v >= 0) * 1.0
 
-    @piece
+    @inline
     def gain(self, v: Any) -> Any:
         return (v == v) * 1.0
 
@@ -139,11 +139,11 @@ class Sigmoid(Activation):
     def __post_init__(self) -> None:
         validate(self, slope=positive)
 
-    @piece
+    @inline
     def output(self, v: Any) -> Any:
         return sigmoid(self.slope * v)
 
-    @piece
+    @inline
     def gain(self, v: Any) -> Any:
         small = np.exp(-np.abs(self.slope * v))  # φ(1 - φ) would lose the upper tail
         return self.slope * small / (1 + small) ** 2
@@ -153,11 +153,11 @@ class Sigmoid(Activation):
 class Tanh(Activation):
     """φ(v) = tanh(v)."""
 
-    @piece
+    @inline
     def output(self, v: Any) -> Any:
         return np.tanh(v)
 
-    @piece
+    @inline
     def gain(self, v: Any) -> Any:
         return 1 - np.tanh(v) ** 2
 
@@ -171,10 +171,10 @@ class ReLU(Activation):
 
     runaway = 1e6, 1e6
 
-    @piece
+    @inline
     def output(self, v: Any) -> Any:
         return np.maximum(v, 0.0)
 
-    @piece
+    @inline
     def gain(self, v: Any) -> Any:
         return (v >= 0) * 1.0

@@ -4,17 +4,17 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from widrow.compiled import piece
 from widrow.errors import InputError
+from widrow.jit import inline
+from widrow.jit.math import magnitude, sign, squared
 from widrow.neuron.loss import Loss, any_loss
-from widrow.scalars import magnitude, sign, squared
 from widrow.settings import positive, validate
 
 
 class ErrorLoss(Loss):
     """A subclass gives its `cost` and its `influence`."""
 
-    @piece
+    @inline
     def descent(self, v: float, y: float) -> float:
         return float(self.influence(y - v))
 
@@ -32,16 +32,16 @@ class Huber(ErrorLoss):
     def __post_init__(self) -> None:
         validate(self, delta=positive)
 
-    @piece
+    @inline
     def cost(self, v: float, y: float) -> float:
         held = min(abs(y - v), self.delta)
         return held * (abs(y - v) - held / 2)
 
-    @piece
+    @inline
     def influence(self, e: Any) -> Any:
         return e * (self.delta / max(magnitude(e), self.delta))
 
-    @piece
+    @inline
     def curvature(self, v: float, y: float) -> float:
         return self.delta / max(abs(y - v), self.delta)  # the weight of reweighted least squares
 
@@ -52,11 +52,11 @@ class Absolute(ErrorLoss):
 
     has_kink = True
 
-    @piece
+    @inline
     def cost(self, v: float, y: float) -> float:
         return abs(y - v)
 
-    @piece
+    @inline
     def influence(self, e: Any) -> Any:
         return sign(e)
 
@@ -65,11 +65,11 @@ class Absolute(ErrorLoss):
 class Quartic(ErrorLoss):
     """¼e⁴. Descent on it is the least mean fourth rule, which suits noise with no tails."""
 
-    @piece
+    @inline
     def cost(self, v: float, y: float) -> float:
         return (y - v) ** 4 / 4
 
-    @piece
+    @inline
     def influence(self, e: Any) -> Any:
         return squared(e) * e
 
@@ -90,11 +90,11 @@ class Correntropy(ErrorLoss):
     def __post_init__(self) -> None:
         validate(self, sigma=positive)
 
-    @piece
+    @inline
     def cost(self, v: float, y: float) -> float:
         return -(self.sigma**2) * math.expm1(-0.5 * ((y - v) / self.sigma) ** 2)
 
-    @piece
+    @inline
     def influence(self, e: Any) -> Any:
         return e * math.exp(-0.5 * squared(e * (1 / self.sigma)))
 

@@ -2,13 +2,13 @@
 
 import math
 
-from widrow.compiled import piece
+from widrow.jit import inline
 from widrow.neuron.loss import Loss
 
 _NEWTON_STEPS = 8  # past these, the curvature is a poor guide, and bisection is sure
 
 
-@piece
+@inline
 def implicit_descent(loss: Loss, m: float, v: float, y: float) -> float:
     """Return g, where a step of g moves the score from m to m + v·g.
 

@@ -4,8 +4,8 @@ import math
 from typing import Any, ClassVar
 
 from widrow.arrays import Floats
-from widrow.compiled import Record, piece
 from widrow.errors import InputError
+from widrow.jit import Record, inline
 from widrow.settings import brief, instance
 
 
@@ -31,12 +31,12 @@ class Loss(Record):
         """Return `descent` for an error that may be complex. Only a loss `of_error` has one."""
         raise NotImplementedError
 
-    @piece
+    @inline
     def expanded(self, v: float, y: float) -> tuple[float, float, float]:
         """Return the cost, the descent and the curvature, for a loop over many rows."""
         return self.cost(v, y), self.descent(v, y), self.curvature(v, y)
 
-    @piece
+    @inline
     def output(self, v: float) -> float:
         """Return the prediction for a score."""
         return v

@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from widrow.compiled import piece
+from widrow.jit import inline
+from widrow.jit.math import decay, log_one_plus
 from widrow.neuron.activations import Activation, Identity, Sigmoid, Step, sigmoid, softplus
 from widrow.neuron.loss import Loss
-from widrow.series import decay, log_one_plus
 from widrow.settings import instance, number, validate
 
 
@@ -20,23 +20,23 @@ class Squared(Loss):
     def __post_init__(self) -> None:
         validate(self, activation=instance(Activation, "an activation, such as Sigmoid()"))
 
-    @piece
+    @inline
     def cost(self, v: float, y: float) -> float:
         return 0.5 * (y - self.output(v)) ** 2
 
-    @piece
+    @inline
     def descent(self, v: float, y: float) -> float:
         return (y - self.output(v)) * float(self.activation.gain(v))
 
-    @piece
+    @inline
     def curvature(self, v: float, y: float) -> float:
         return float(self.activation.gain(v)) ** 2  # Gauss-Newton: the rest can be negative
 
-    @piece
+    @inline
     def influence(self, e: Any) -> Any:
         return e
 
-    @piece
+    @inline
     def output(self, v: float) -> float:
         return float(self.activation.output(v))
 
@@ -65,27 +65,27 @@ class Squared(Loss):
 class LogLoss(Loss):
     """Logistic regression: log(1 + exp(v)) - y·v, for targets 0 and 1."""
 
-    @piece
+    @inline
     def cost(self, v: float, y: float) -> float:
         return float(softplus(-abs(v)) + y * max(-v, 0.0) + (1 - y) * max(v, 0.0))
 
-    @piece
+    @inline
     def descent(self, v: float, y: float) -> float:
         return y - self.output(v)
 
-    @piece
+    @inline
     def curvature(self, v: float, y: float) -> float:
         small = math.exp(-abs(v))
         return small / (1 + small) ** 2
 
-    @piece
+    @inline
     def expanded(self, v: float, y: float) -> tuple[float, float, float]:
         small = decay(abs(v))
         likelier = 1 / (1 + small)
         cost = log_one_plus(small) + y * max(-v, 0.0) + (1 - y) * max(v, 0.0)
         return cost, y - (likelier if v >= 0 else small * likelier), small * likelier**2
 
-    @piece
+    @inline
     def output(self, v: float) -> float:
         return float(sigmoid(v))
 
@@ -108,11 +108,11 @@ class Hinge(Loss):
 
     has_kink = True
 
-    @piece
+    @inline
     def cost(self, v: float, y: float) -> float:
         return max(0.0, 1 - y * v)
 
-    @piece
+    @inline
     def descent(self, v: float, y: float) -> float:
         return y if y * v < 1 else 0.0
 
@@ -125,19 +125,19 @@ class Hinge(Loss):
 class Poisson(Loss):
     """For counts: exp(v) - y·v. The prediction is exp(v)."""
 
-    @piece
+    @inline
     def cost(self, v: float, y: float) -> float:
         return math.exp(v) - y * v
 
-    @piece
+    @inline
     def descent(self, v: float, y: float) -> float:
         return y - math.exp(v)
 
-    @piece
+    @inline
     def curvature(self, v: float, y: float) -> float:
         return math.exp(v)
 
-    @piece
+    @inline
     def output(self, v: float) -> float:
         return math.exp(v)
 
@@ -163,11 +163,11 @@ class Quantile(Loss):
     def __post_init__(self) -> None:
         validate(self, q=number("between 0 and 1", lambda q: 0 < q < 1))
 
-    @piece
+    @inline
     def cost(self, v: float, y: float) -> float:
         return (y - v) * self.descent(v, y)
 
-    @piece
+    @inline
     def descent(self, v: float, y: float) -> float:
         return self.q if y > v else self.q - 1
 

@@ -3,12 +3,12 @@
 import math
 
 from widrow.arrays import Floats
-from widrow.compiled import piece
+from widrow.jit import inline
 from widrow.neuron.activations import log_sum_exp
 from widrow.neuron.loss import Loss
 
 
-@piece
+@inline
 def row_cost(loss: Loss, joint: bool, scores: Floats, targets: Floats) -> float:
     cost = log_sum_exp(scores) if joint else 0.0
     for k in range(len(scores)):
@@ -16,7 +16,7 @@ def row_cost(loss: Loss, joint: bool, scores: Floats, targets: Floats) -> float:
     return cost
 
 
-@piece
+@inline
 def to_descents(loss: Loss, joint: bool, scores: Floats, targets: Floats, weight: float) -> None:
     """Overwrite each score v with -weight·∂L/∂v."""
     normalizer = log_sum_exp(scores) if joint else 0.0

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from widrow.arrays import Floats
-from widrow.compiled import Record, piece
 from widrow.errors import InputError
+from widrow.jit import Record, inline
 from widrow.settings import number, positive, up_to_one, validate
 
 
@@ -23,7 +23,7 @@ class Schedule(Record):
         """The piece for the step size at update k."""
         raise NotImplementedError
 
-    @piece
+    @inline
     def following(self, k: float, last: float, squared_error: float) -> float:
         """Return the step size at update k, given the one before and the error that it met."""
         return float(self.at(k))
@@ -35,7 +35,7 @@ class Constant(Schedule):
 
     step_size: float
 
-    @piece
+    @inline
     def at(self, k: Any) -> Any:
         return self.step_size
 
@@ -54,7 +54,7 @@ class Geometric(Schedule):
     def __post_init__(self) -> None:
         validate(self, initial=positive, decay=up_to_one)
 
-    @piece
+    @inline
     def at(self, k: Any) -> Any:
         return self.initial * self.decay**k
 
@@ -68,7 +68,7 @@ class InverseTime(Schedule):
     def __post_init__(self) -> None:
         validate(self, c=positive)
 
-    @piece
+    @inline
     def at(self, k: Any) -> Any:
         return self.c / (k + 1)
 
@@ -83,7 +83,7 @@ class SearchThenConverge(Schedule):
     def __post_init__(self) -> None:
         validate(self, initial=positive, tau=positive)
 
-    @piece
+    @inline
     def at(self, k: Any) -> Any:
         return self.initial / (1 + k / self.tau)
 
@@ -107,11 +107,11 @@ class VariableStep(Schedule):
         if self.low > self.high:
             raise InputError(f"low={self.low} is above high={self.high}. Swap them.")
 
-    @piece
+    @inline
     def at(self, k: Any) -> Any:
         return np.maximum(self.high * self.decay**k, self.low)
 
-    @piece
+    @inline
     def following(self, k: float, last: float, squared_error: float) -> float:
         return min(max(self.decay * last + self.gain * squared_error, self.low), self.high)
 

@@ -11,9 +11,9 @@ import numpy as np
 import sympy
 from scipy import special
 
-from widrow.compiled import piece
 from widrow.formula.functions import log1p, numeric
 from widrow.formula.program import value_of
+from widrow.jit import inline
 from widrow.neuron.activations import sigmoid, softplus
 
 _SPECIAL = "erf", "erfc", "gamma"  # numba knows only math's, which take no arrays
@@ -43,7 +43,7 @@ def as_piece(source: str, owner: str, name: str) -> FunctionType:
     """Return the method as a piece of the class of that name."""
     function = defined(source, on_arrays=False)
     function.__name__, function.__qualname__ = name, f"{owner}.{name}"
-    return piece(function)
+    return inline(function)
 
 
 class _Sigmoid(sympy.Function):  # type: ignore[misc]

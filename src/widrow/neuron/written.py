@@ -14,9 +14,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from widrow.arrays import Floats
-from widrow.compiled import piece
 from widrow.errors import InputError, quoted, quoted_list
 from widrow.formula import Formula
+from widrow.jit import inline
 from widrow.neuron.activations import Activation, as_floats
 from widrow.neuron.source import as_piece, defined, function_and_slope
 
@@ -31,7 +31,7 @@ class Written(Activation):
     def exact_gain(self, v: float) -> float:
         raise NotImplementedError
 
-    @piece
+    @inline
     def gain(self, v: float) -> float:
         """A chord stands in for an exact slope that is ∞/∞ or 0·∞, or is vertical."""
         gain, step = self.exact_gain(v), _CHORD * (1 + abs(v))

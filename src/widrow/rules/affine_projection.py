@@ -5,14 +5,14 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 
 from widrow.arrays import Floats
-from widrow.compiled import piece
+from widrow.jit import inline
+from widrow.jit.math import Samples, squared
 from widrow.neuron.losses import Squared
 from widrow.neuron.schedules import Schedule
 from widrow.rules.filters.adapter import Adapter, Span, Wiring
 from widrow.rules.filters.throttle import DROP, FAIL, Throttle, Throttled
 from widrow.rules.gradient import StepRule
 from widrow.rules.nlms import PAUSE_FLOOR, normalized_step
-from widrow.scalars import Samples, squared
 from widrow.settings import not_negative, validate, whole
 
 MOST_ORDER = 64
@@ -73,7 +73,7 @@ class Projection(Throttled):
     def reaches(self) -> int:
         return super().reaches + len(self.errors) - 1
 
-    @piece
+    @inline
     def step(self, span: Span, n: int) -> bool:
         w, x, weight = self.weights, span.window(n, len(self.weights)), span.weight(n)
         y = span.outputs[n] = x.times(w)
@@ -96,7 +96,7 @@ class Projection(Throttled):
             self.errors[i] -= step_size * (self.errors[i] - self._ridges[i] * self._gains[i])
         return True
 
-    @piece
+    @inline
     def push(self, span: Span, n: int, error: complex, energy: float) -> None:
         """Move the rows along, and put sample n first. It is left out if `energy` is 0."""
         x, gram = span.window(n, len(self.weights)), self.gram
@@ -108,7 +108,7 @@ class Projection(Throttled):
             gram[i, 0] = span.window(n - i, len(self.weights)).correlation(x) if both else 0.0
         gram[0, 0], self.errors[0], self.is_learned[0] = energy, error, energy > 0
 
-    @piece
+    @inline
     def solve_gains(self, least: float) -> None:
         """Solve (AAᴴ + Δ)·gains = errors by Cholesky's method, with inverted pivots."""
         lower, gains = self._lower, self._gains

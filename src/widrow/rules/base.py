@@ -9,7 +9,7 @@ import numpy as np
 
 from widrow.arrays import Floats
 from widrow.errors import DivergenceError
-from widrow.lanes import aligned_zeros
+from widrow.jit.simd import aligned_zeros
 from widrow.neuron.loss import Loss
 from widrow.neuron.losses import LogLoss, Squared
 from widrow.rules.core.batch import Batch

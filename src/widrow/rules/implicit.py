@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from widrow.arrays import Floats
-from widrow.compiled import piece
+from widrow.jit import inline
 from widrow.neuron.activations import sigmoid
 from widrow.neuron.implicit_step import implicit_descent
 from widrow.neuron.loss import Loss, smooth_loss
@@ -89,7 +89,7 @@ class Averaged(Stepper):
     gain_curvatures: Floats
     _direction: Floats
 
-    @piece
+    @inline
     def predict(self, x: Row, scores: Floats) -> None:
         z = self.scaler.shifted(x)
         for k in range(len(scores)):
@@ -97,7 +97,7 @@ class Averaged(Stepper):
             mean = w[0] + z.dot(w[1:]) - (trail[0] + z.dot(trail[1:])) / max(self.mass[0], 1.0)
             scores[k] = self.offset(x, k) + self.gains[k] * mean
 
-    @piece
+    @inline
     def update(self, x: Row, targets: Floats, weight: float, scores: Floats) -> None:
         t = float(self.rows[0])
         self.mean_weight[0] += (weight - self.mean_weight[0]) / t
@@ -118,7 +118,7 @@ class Averaged(Stepper):
                 self.calibrate(k, scores[k] - offset, sigmoid(scores[k]), targets[k], share)
         self.mass[0] += t * t
 
-    @piece
+    @inline
     def aim(self, z: Row) -> tuple[float, float]:
         """Write the direction d. Return the bias's part of it, and how far it moves z's score."""
         self.entries[0] += self.constant
@@ -142,7 +142,7 @@ class Averaged(Stepper):
             bias_step -= d[entry] * mean
         return bias_step, reach
 
-    @piece
+    @inline
     def calibrate(self, k: int, score: float, q: float, y: float, share: float) -> None:
         """Take a damped Newton step on the logarithm of the gain."""
         slope = share * (y - q) * score
@@ -150,7 +150,7 @@ class Averaged(Stepper):
         self.gain_curvatures[k] = faded + share * q * (1 - q) * score**2
         self.gains[k] *= math.exp(slope / (10 + self.gain_curvatures[k] + abs(slope)))
 
-    @piece
+    @inline
     def solve(self, k: int, w: Floats) -> None:
         for j in range(len(w)):
             w[j] = self.gains[k] * (self.weights[k, j] - self.trails[k, j] / max(self.mass[0], 1.0))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from widrow.arrays import Floats
-from widrow.compiled import piece, rare_piece
+from widrow.jit import inline, noinline
 from widrow.rules.base import Epochs, Problem, Progress, Rule
 from widrow.rules.core.batch import Batch
 from widrow.rules.core.row import Row
@@ -56,14 +56,14 @@ class Drifting(Cumulative):
     """Over the step, and then the weights after it."""
     _z: Floats
 
-    @piece
+    @inline
     def update(self, x: Row, targets: Floats, weight: float, scores: Floats) -> None:
         self.scaler.measure(x)
         self.add_to_all(x, targets, weight, 1.0)
         for k in range(len(targets) + len(self.unseen.totals) if self.drift > 1e-300 else 0):
             self.diffuse(self.pile.of(k) if k < len(targets) else self.unseen.of(0))
 
-    @rare_piece
+    @noinline
     def diffuse(self, squares: Squares) -> None:
         """Rewrite each equation Uw = θ in the new weights and the step, then drop the step."""
         (upper, pivots, theta), joint, z = squares.factor, self._joint.of(0), self._z

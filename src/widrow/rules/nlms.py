@@ -3,8 +3,8 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from widrow.compiled import piece
 from widrow.errors import InputError
+from widrow.jit import inline
 from widrow.neuron.error_losses import loss_of_error
 from widrow.neuron.loss import Loss
 from widrow.neuron.losses import Squared
@@ -78,6 +78,6 @@ class NLMS(NormalizedRule):
 class Normalized(Descent):
     """Descent that divides each row's gradient by the row's squared length."""
 
-    @piece
+    @inline
     def normalizes(self) -> bool:
         return True

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-from widrow.compiled import piece
+from widrow.jit import inline
+from widrow.jit.math import magnitude, squared
 from widrow.neuron.losses import Squared
 from widrow.rules.filters.adapter import Adapter, Span, Wiring
 from widrow.rules.filters.throttle import DROP, FAIL, Throttled
 from widrow.rules.nlms import NormalizedRule
-from widrow.scalars import magnitude, squared
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class PNLMS(NormalizedRule):
 
 @dataclass(kw_only=True)
 class Proportionate(Throttled):
-    @piece
+    @inline
     def step(self, span: Span, n: int) -> bool:
         w, window, weight = self.weights, span.window(n, len(self.weights)), span.weight(n)
         x, y = window.values, window.times(w)

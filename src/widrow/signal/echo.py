@@ -7,7 +7,7 @@ import numpy as np
 
 from widrow.errors import InputError
 from widrow.io.samples import as_samples
-from widrow.scalars import Samples
+from widrow.jit.math import Samples
 from widrow.settings import number
 from widrow.signal.echo_microphone import Microphone
 from widrow.threads import in_order

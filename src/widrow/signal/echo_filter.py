@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from widrow.arrays import Floats
-from widrow.compiled import Record, kernel, piece
+from widrow.jit import Record, inline, kernel
 from widrow.signal.echo_inputs import Offsets, dot
 from widrow.signal.echo_path import EchoPath
 
@@ -33,12 +33,12 @@ class EchoFilter(Record):
         path = EchoPath.start(rate, block, taps, loudspeakers)
         return cls(path, Offsets.start(path.seconds, 1), np.zeros(1), np.zeros(3), np.zeros(block))
 
-    @piece
+    @inline
     def trust(self) -> float:
         """Return the share of the estimate to subtract: none, until it has proved right."""
         return min(max(float(self.proof[0] - _SOME_PROOF) / (_FULL_PROOF - _SOME_PROOF), 0.0), 1.0)
 
-    @piece
+    @inline
     def cancel_block(self, samples: Floats, played: Floats, start: int) -> None:
         """Take the echo out of `samples`, and learn from them unless the block is short."""
         path, d, y = self.path, self._centred[: len(samples)], self.path.echo[: len(samples)]
@@ -60,13 +60,13 @@ class EchoFilter(Record):
             self.watch_for_change(dd, dy, yy)
             path.learn_echo(d, dd)
 
-    @piece
+    @inline
     def weigh_proof(self, dd: float, ee: float) -> None:
         removed = -10 * math.log10(min(max(ee / dd, 1e-3), 4.0))  # no one block decides
         proof = self.proof[0] + self.path.seconds * removed
         self.proof[0] = min(max(proof, _LEAST_PROOF), _MOST_PROOF)
 
-    @piece
+    @inline
     def watch_for_change(self, dd: float, dy: float, yy: float) -> None:
         """Start over if the error follows y, or outgrows d. A near talker causes neither."""
         sums, fading = self.recent, math.exp(-self.path.seconds / _CHANGE_SECONDS)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from widrow.arrays import Floats, Integers
-from widrow.compiled import Record, piece
-from widrow.fourier import RealFourier
+from widrow.jit import Record, inline
+from widrow.jit.fft import RealFourier
 
 _MEMORY_SECONDS = 2.0
 _CHANCE = 0.01  # a mean with less than this share of the variance is hardly taken for an offset
@@ -25,7 +25,7 @@ class Offsets(Record):
     def start(cls, seconds: float, channels: int) -> "Offsets":
         return cls(_MEMORY_SECONDS / seconds, np.zeros((channels, 3)))
 
-    @piece
+    @inline
     def centre_block(self, c: int, samples: Floats, to: Floats) -> None:
         """Copy a block less its offset, and fill up with zeros. A constant block is silence."""
         total, energy, repeats = 0.0, 0.0, 0
@@ -75,11 +75,11 @@ class Playback(Record):
             count=np.zeros(1, np.int64),
         )
 
-    @piece
+    @inline
     def entry(self, blocks_ago: int) -> int:
         return int(self.count[0] - blocks_ago) % len(self.energies)
 
-    @piece
+    @inline
     def play(self, fourier: RealFourier, reference: Floats, start: int) -> None:
         """Take the block at `start` of loudspeakers × samples."""
         self.count[0] += 1
@@ -96,7 +96,7 @@ class Playback(Record):
                 product = dot(self.windows[a][-block:], self.windows[b][-block:])
                 self.products[a, b] += product - self.products[a, b] / self.offsets.memory
 
-    @piece
+    @inline
     def copies_of(self, c: int) -> float:
         """Return how many loudspeakers play what this one does: 1 alone, and 2 in dual mono."""
         products, copies = self.products, 1.0
@@ -107,7 +107,7 @@ class Playback(Record):
         return copies
 
 
-@piece
+@inline
 def dot(a: Floats, b: Floats) -> float:
     total = 0.0
     for n in range(len(a)):
@@ -115,7 +115,7 @@ def dot(a: Floats, b: Floats) -> float:
     return total
 
 
-@piece
+@inline
 def _drop_oldest(window: Floats, block: int) -> None:
     for start in range(0, len(window) - block, block):
         older, newer = window[start:], window[start + block :]

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from widrow.arrays import Floats
-from widrow.compiled import Bound
+from widrow.jit import Bound
 from widrow.signal.delay import DelaySearch
 from widrow.signal.echo_filter import EchoFilter, cancel_blocks
 

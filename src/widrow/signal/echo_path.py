@@ -18,8 +18,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from widrow.arrays import Floats, Integers
-from widrow.compiled import Record, piece
-from widrow.fourier import RealFourier, real_fourier
+from widrow.jit import Record, inline
+from widrow.jit.fft import RealFourier, real_fourier
 from widrow.signal.echo_inputs import Playback
 
 _WINDOW_BLOCKS, _PARTITION_BLOCKS = 4, 2
@@ -85,12 +85,12 @@ class EchoPath(Record):
             _steps=np.zeros(bins),
         )
 
-    @piece
+    @inline
     def entry_of(self, k: int) -> int:
         """Return where in the playback's ring partition k finds its X."""
         return self.playback.entry(_PARTITION_BLOCKS * k)
 
-    @piece
+    @inline
     def excitation(self) -> float:
         """Return the energy that the last block's echo would have if G were 1."""
         energy = 0.0
@@ -98,7 +98,7 @@ class EchoPath(Record):
             energy += self.shape[k] * self.playback.energies[self.entry_of(k)]
         return energy
 
-    @piece
+    @inline
     def estimate_echo(self) -> None:
         Y = self._spectrum
         Y[0][:], Y[1][:] = 0.0, 0.0
@@ -113,7 +113,7 @@ class EchoPath(Record):
         for n in range(self.block):
             self.echo[n] = last[n]
 
-    @piece
+    @inline
     def doubt_path(self, factor: float) -> None:
         """Scale the weights and the estimate, and doubt them most where they were strong."""
         for c, k in np.ndindex(self.weights.shape[:2]):
@@ -125,7 +125,7 @@ class EchoPath(Record):
         for n in range(self.block):
             self.echo[n] *= factor
 
-    @piece
+    @inline
     def learn_echo(self, heard: Floats, energy: float) -> None:
         """Learn from the microphone's block, which has this energy."""
         self.follow_gain(energy, self.excitation())
@@ -138,7 +138,7 @@ class EchoPath(Record):
             self.trim_partition(self.next_to_trim[0])
             self.next_to_trim[0] = (self.next_to_trim[0] + 1) % len(self.shape)
 
-    @piece
+    @inline
     def follow_gain(self, heard: float, played: float) -> None:
         """Fit heard = G·played. Pauses hardly age the fit, or near sounds would pass for gain."""
         memory = _GAIN_SECONDS if played > 1e-4 * self.gain[1] else _IDLE_GAIN_SECONDS
@@ -146,7 +146,7 @@ class EchoPath(Record):
         share = (played / self.gain[1]) ** 2
         self.gain[0] = (1 - share) * self.gain[0] + share * (heard / played)
 
-    @piece
+    @inline
     def transform_error(self, heard: Floats) -> None:
         self._samples[:] = 0.0
         error = self._samples[-self.block :]
@@ -154,7 +154,7 @@ class EchoPath(Record):
             error[n] = heard[n] - self.echo[n]
         self.fourier.forward(self._samples, self._spectrum[0], self._spectrum[1])
 
-    @piece
+    @inline
     def expect_error(self) -> None:
         """Work out N and D."""
         E, N, D = self._spectrum, self.noise, self._expected
@@ -167,7 +167,7 @@ class EchoPath(Record):
             for j in range(len(D)):
                 D[j] += P[j] * (X[0, j] ** 2 + X[1, j] ** 2)
 
-    @piece
+    @inline
     def correct_partition(self, c: int, k: int) -> None:
         X, E = self.playback.spectra[c, self.entry_of(k)], self._spectrum
         W, P = self.weights[c, k], self.variances[c, k]
@@ -182,7 +182,7 @@ class EchoPath(Record):
             W[0, j], W[1, j] = u, v
             P[j] = min(left + drift * (u * u + v * v) + least_drift, _MOST_VARIANCE)
 
-    @piece
+    @inline
     def trim_partition(self, k: int) -> None:
         """Cut a partition back to its own taps. Updates spill past them, and would wrap round."""
         span = _PARTITION_BLOCKS * self.block
@@ -193,7 +193,7 @@ class EchoPath(Record):
             self.fourier.forward(self._samples, W[0], W[1])
 
 
-@piece
+@inline
 def _invert_with_leaks(D: Floats, steps: Floats) -> None:
     """Set steps to _STEP / D, with the power that a short block's error leaks between bins.
 

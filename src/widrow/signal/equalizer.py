@@ -7,7 +7,7 @@ import numpy as np
 
 from widrow.errors import InputError, notify
 from widrow.io.samples import as_samples
-from widrow.scalars import Samples, squared
+from widrow.jit.math import Samples, squared
 from widrow.settings import whole
 from widrow.signal.equalizer_loop import AHEAD, BEFORE, FORWARD, WIDTH, Loop, decide
 

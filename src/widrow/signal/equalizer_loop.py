@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from widrow.arrays import Floats, Integers
-from widrow.compiled import Record, kernel, piece
-from widrow.lanes import aligned_zeros, padded
+from widrow.jit import Record, inline, kernel
+from widrow.jit.math import Samples, squared
+from widrow.jit.simd import aligned_zeros, padded
 from widrow.rules.filters.triangle import Stage, Triangle
-from widrow.scalars import Samples, squared
 
 BEFORE, AHEAD, _FEEDBACK = 4, 11, 8
 """A symbol's row: the samples before and after its own, and the symbols before it."""
@@ -54,7 +54,7 @@ class Loop(Record):
             stage=stage,
         )
 
-    @piece
+    @inline
     def nearest(self, y: complex) -> int:
         best = 0
         for k in range(1, len(self.points)):

@@ -9,7 +9,7 @@ import numpy as np
 
 from widrow.errors import InputError, notify
 from widrow.io.samples import as_samples
-from widrow.scalars import Samples
+from widrow.jit.math import Samples
 from widrow.settings import number, optional
 from widrow.signal.hum_channel import Channel
 from widrow.signal.hum_search import NYQUIST_MARGIN, count_harmonics

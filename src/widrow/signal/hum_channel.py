@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 
 from widrow.arrays import Floats
-from widrow.compiled import Bound
+from widrow.jit import Bound
 from widrow.signal.hum_search import HumSearch, leeway
 from widrow.signal.hum_tracker import Tracker, follow
 

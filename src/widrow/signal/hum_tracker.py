@@ -15,8 +15,8 @@ from typing import Self
 import numpy as np
 
 from widrow.arrays import Floats, Integers
-from widrow.compiled import Record, kernel, piece
-from widrow.scalars import squared
+from widrow.jit import Record, inline, kernel
+from widrow.jit.math import squared
 from widrow.signal.hum_search import Sighting, count_harmonics, leeway
 from widrow.signal.hum_trends import Trends
 from widrow.signal.hum_waves import Analyser, Complexes, Synthesiser
@@ -95,7 +95,7 @@ class Tracker(Record):
     def frequency(self) -> float:
         return float(self.phase.slope[0] / math.tau)
 
-    @piece
+    @inline
     def end_hop(self) -> None:
         phase, a, T, z = self.phase, self.amplitudes, self.seconds, self.analyser.measured
         phase.coast(0, T, 1.0)
@@ -121,7 +121,7 @@ class Tracker(Record):
         advance = T * phase.slope[0]
         self.forecast.synthesise(phase.value[0] + 2 * advance, advance, self._goal)
 
-    @piece
+    @inline
     def look_back(self) -> None:
         """Remake the hop that ends at the oldest values, with all that has been measured since."""
         for k in range(len(self.trust)):
@@ -132,7 +132,7 @@ class Tracker(Record):
         advance = self.seconds * self.phase.slope[0]
         self.hindsight.synthesise(self.phase.past[0, 0], advance, self._goal)
 
-    @piece
+    @inline
     def judge_noise(self, k: int, leakage: float) -> None:
         """Judge how noisy a measurement is, and how far its amplitude may have moved."""
         a, T, z = self.amplitudes, self.seconds, self.analyser.measured[k]
@@ -145,7 +145,7 @@ class Tracker(Record):
         a.variance[k] += 0.01 * T / self.calm[k]
         a.slope_variance[k] += _SWELL * T * squared(a.value[k])
 
-    @piece
+    @inline
     def allow_for_jump(self, k: int) -> None:
         """Reopen an amplitude whose innovation keeps its direction, as noise would not."""
         a, T = self.amplitudes, self.seconds
@@ -162,7 +162,7 @@ class Tracker(Record):
         if self.steady[k] > wait:
             a.variance[k] = max(a.variance[k], jump)
 
-    @piece
+    @inline
     def correct_phase(self) -> float:
         """Pool what the harmonics say of θ, each by its precision. Return the change in θ."""
         phase, a = self.phase, self.amplitudes
@@ -177,7 +177,7 @@ class Tracker(Record):
         return float(phase.value[0] - before)
 
 
-@piece
+@inline
 def _trust(amplitude: complex, variance: float) -> float:
     return 1 - 4 * variance / squared(amplitude) if squared(amplitude) > 4 * variance else 0.0
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from widrow.arrays import Floats
-from widrow.compiled import Record, piece
+from widrow.jit import Record, inline
 
 
 @dataclass
@@ -38,7 +38,7 @@ class Trends(Record):
             slope_links=np.zeros((count, lag)),
         )
 
-    @piece
+    @inline
     def coast(self, k: int, T: float, damping: float) -> None:
         """Move on by T seconds. The caller then adds the variance of unforeseen change."""
         past, to_value, to_slope = self.past[k], self.value_links[k], self.slope_links[k]
@@ -54,7 +54,7 @@ class Trends(Record):
         self.covariance[k] = damping * (self.covariance[k] + T * self.slope_variance[k])
         self.slope_variance[k] *= damping**2
 
-    @piece
+    @inline
     def steer(self, k: int, innovation: complex, noise: float) -> None:
         """Take in a measurement that differs from the value by `innovation`."""
         weight = 1 / (self.variance[k] + noise)

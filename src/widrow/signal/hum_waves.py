@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from widrow.arrays import Floats
-from widrow.compiled import Record, piece
+from widrow.jit import Record, inline
 
 Complexes = NDArray[np.complex128]
 
@@ -30,7 +30,7 @@ class Analyser(Record):
             window, np.zeros(2 * hop), np.zeros(harmonics, complex), np.zeros((3, harmonics))
         )
 
-    @piece
+    @inline
     def analyse(self, phase: float, advance: float, expected: Complexes) -> None:
         """`phase` holds at the window's centre, and gains `advance` in a hop.
 
@@ -74,7 +74,7 @@ class Synthesiser(Record):
     def start(cls, hop: int, harmonics: int) -> Self:
         return cls(np.zeros(hop), np.zeros(1), np.zeros(harmonics, complex), np.zeros((4, hop)))
 
-    @piece
+    @inline
     def synthesise(self, phase: float, advance: float, amplitudes: Complexes) -> None:
         """Glide to these amplitudes, and by about `advance` to this phase.
 

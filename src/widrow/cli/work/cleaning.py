@@ -11,7 +11,7 @@ from widrow.cli.progress import progress_bar
 from widrow.io.audio.backlog import Backlog
 from widrow.io.audio.sound import Sound
 from widrow.io.audio.sound_writer import writing_sound
-from widrow.scalars import Samples
+from widrow.jit.math import Samples
 
 
 class Metered:

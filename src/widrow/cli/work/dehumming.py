@@ -20,7 +20,7 @@ from widrow.io.files.source import Block, Dialect, located
 from widrow.io.files.text_block import TextBlock
 from widrow.io.files.writer import opening
 from widrow.io.samples import as_samples
-from widrow.scalars import Samples
+from widrow.jit.math import Samples
 from widrow.signal.hum import RecordingHumRemover
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from widrow.errors import notify
 from widrow.io.audio.backlog import Backlog
 from widrow.io.audio.sound import Sound
-from widrow.scalars import Samples
+from widrow.jit.math import Samples
 
 
 class Aligned:

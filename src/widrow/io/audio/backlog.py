@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from widrow.scalars import Samples
+from widrow.jit.math import Samples
 
 
 class Backlog:

@@ -6,7 +6,7 @@ from fractions import Fraction
 import numpy as np
 from scipy.signal import resample_poly
 
-from widrow.scalars import Samples
+from widrow.jit.math import Samples
 
 _STRETCH = 1 << 16
 

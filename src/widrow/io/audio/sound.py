@@ -13,7 +13,7 @@ import soundfile
 
 from widrow.errors import InputError
 from widrow.io.samples import MOST_CHANNELS, as_samples
-from widrow.scalars import Samples
+from widrow.jit.math import Samples
 
 HIGHEST_RATE = 1_000_000
 

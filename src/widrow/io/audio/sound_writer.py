@@ -12,7 +12,7 @@ import soundfile
 from widrow.errors import InputError, notify
 from widrow.io.atomic import replacing
 from widrow.io.audio.sound import Sound
-from widrow.scalars import Samples
+from widrow.jit.math import Samples
 
 FORMATS = {".wav": "WAV", ".flac": "FLAC", ".aiff": "AIFF", ".aif": "AIFF", ".w64": "W64"}
 

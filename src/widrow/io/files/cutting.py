@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from widrow.arrays import Integers
-from widrow.compiled import Record, kernel, piece
 from widrow.io.arrow import as_arrow, strings_over
+from widrow.jit import Record, inline, kernel
 
 BAD_QUOTE = -1
 _TAB, _LF, _SPACE, _QUOTE, _HASH = b'\t\n "#'
@@ -48,7 +48,7 @@ class Cells(Record):
         indices = np.add.outer(np.array(places, np.int64), self.firsts) * (self.widths == width)
         return strings_over(self.text, self.ends).take(as_arrow(indices.ravel()))
 
-    @piece
+    @inline
     def add(self, k: int, data: Bytes, i: int, separator: int) -> int:
         """Copy the cell at `i` as cell k. Return where it ends, or `BAD_QUOTE`."""
         size = start = np.int64(self.ends[k])
@@ -70,7 +70,7 @@ class Cells(Record):
         return i if data[i] == separator or data[i] == _LF else BAD_QUOTE
 
 
-@piece
+@inline
 def _past_padding(data: Bytes, i: int, separator: int) -> int:
     while (data[i] == _SPACE or data[i] == _TAB) and data[i] != separator:
         i += 1

@@ -10,7 +10,7 @@ import numpy as np
 from widrow.errors import notify
 from widrow.io.files.layout import Layout, entries
 from widrow.io.files.source import Block
-from widrow.scalars import Samples
+from widrow.jit.math import Samples
 
 
 @dataclass(frozen=True, kw_only=True)

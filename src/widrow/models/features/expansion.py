@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from widrow.arrays import Floats, Integers
-from widrow.compiled import piece
+from widrow.jit import inline
 from widrow.rules.core.batch import Rows
 from widrow.rules.core.row import SparseRow
 
@@ -53,7 +53,7 @@ class ExpandedRows(Rows):
         held = np.array(carriers, np.int64)
         return cls(numbers, levels, held, unhashed, centre, pairs, values, features)
 
-    @piece
+    @inline
     def row(self, i: int) -> SparseRow:
         values, features, count = self.values, self.features, len(self.centre)
         for j in range(count):

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from widrow.arrays import Floats, Integers, Mask
-from widrow.compiled import Record, kernel, piece
 from widrow.errors import InputError, SkippedRows, notify, quoted
+from widrow.jit import Record, inline, kernel
 from widrow.models.features.columns import Columns
 from widrow.rules.core.batch import DenseRows, Rows, SparseRows
 from widrow.rules.core.row import LARGEST, Row
@@ -34,7 +34,7 @@ class Means(Record):
         _fill(self, numbers, counted)
         return numbers
 
-    @piece
+    @inline
     def fill(self, x: Row, is_counted: bool) -> None:
         """Fill a row in place. A column that has had no value yet keeps its NaN."""
         for entry in range(len(x.values)):

@@ -3,13 +3,13 @@
 import numpy as np
 
 from widrow.errors import InputError, notify
+from widrow.jit.math import squared
 from widrow.models.filters.signals import Signals
 from widrow.models.filters.state import FilterState
 from widrow.optimize.result import Result
 from widrow.rules.base import Progress
 from widrow.rules.core.learner import Nonlinear
 from widrow.rules.filters.tabular import Tabular
-from widrow.scalars import squared
 
 _STALLED = (
     "The fit stopped short of the least-squares weights, because x is over 100 dB weaker at some"

@@ -8,11 +8,11 @@ import numpy as np
 
 from widrow.arrays import Floats
 from widrow.errors import InputError, NoSuchPart
+from widrow.jit.math import Samples
 from widrow.models import storage
 from widrow.models.filters.state import FilterState
 from widrow.optimize.result import Result
 from widrow.rules.base import Rule
-from widrow.scalars import Samples
 from widrow.settings import brief
 
 if TYPE_CHECKING:

@@ -10,9 +10,9 @@ from widrow.errors import InputError
 from widrow.io.objects import as_row, as_table
 from widrow.io.samples import as_samples
 from widrow.io.table import Coded, Opaque, Table, as_numbers, no_such_column
+from widrow.jit.math import Samples
 from widrow.models.features.numbers import sample_weights
 from widrow.models.filters.state import UNWEIGHTED
-from widrow.scalars import Samples
 
 _NAMED_ROWS = "iloc", "_asdict", "columns"
 """What marks a pandas row, a named tuple, and a frame of one row."""

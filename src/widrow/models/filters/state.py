@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from widrow.arrays import Floats
-from widrow.compiled import Bound
-from widrow.records import learned_arrays
+from widrow.jit import Bound
+from widrow.jit.math import Samples, largest_sample
+from widrow.jit.record import learned_arrays
 from widrow.rules.base import Rule
 from widrow.rules.filters.adapter import Adapter, Wiring
 from widrow.rules.filters.line import Line, run
 from widrow.rules.filters.tabular import Tabular
 from widrow.rules.nlms import NLMS
-from widrow.scalars import Samples, largest_sample
 
 _CALL = 2**16
 """Samples for each call of the kernel, between which Python can take an interrupt."""

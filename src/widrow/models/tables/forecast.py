@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from widrow.arrays import Floats, Integers
-from widrow.compiled import kernel, piece
 from widrow.errors import InputError, plural
+from widrow.jit import inline, kernel
 from widrow.models.features.expansion import ExpandedRows
 from widrow.models.tables.state import State
 from widrow.rules.core.batch import Rows
@@ -53,7 +53,7 @@ class WrittenOut(Rows):
     rows: ExpandedRows
     values: Floats
 
-    @piece
+    @inline
     def row(self, i: int) -> DenseRow:
         self.values[:] = 0.0
         self.rows.row(i).add_to(self.values, 1.0)

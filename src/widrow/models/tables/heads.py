@@ -10,11 +10,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from widrow.arrays import Floats
-from widrow.compiled import Record, kernel, piece
+from widrow.jit import Record, inline, kernel
+from widrow.jit.math import log_one_plus
 from widrow.neuron.activations import log_sum_exp, softplus
 from widrow.neuron.loss import Loss
 from widrow.rules.core.batch import Batch
-from widrow.series import log_one_plus
 
 _MODEL, _BASELINE = 0, 1
 _ROWS, _ABSOLUTE, _SQUARED = range(3)
@@ -70,7 +70,7 @@ class NumberHead(Head):
     def start(cls) -> "NumberHead":
         return cls(np.zeros((2, 3)), np.zeros(2))
 
-    @piece
+    @inline
     def respond(self, loss: Loss, batch: Batch, answers: Floats) -> None:
         count, total = self.count_and_sum[0], self.count_and_sum[1]
         absolute = squared = baseline_absolute = baseline_squared = 0.0
@@ -97,7 +97,7 @@ class NumberHead(Head):
         return int(self.count_and_sum[0])
 
 
-@piece
+@inline
 def _add_errors(totals: Floats, rows: float, absolute: float, squared: float) -> None:
     totals[_ROWS] += rows
     totals[_ABSOLUTE] += absolute
@@ -118,7 +118,7 @@ class ClassHead(Head):
     log_odds: float
     joint: bool
 
-    @piece
+    @inline
     def respond(self, loss: Loss, batch: Batch, answers: Floats) -> None:
         for i in range(len(answers)):
             scores, answer, chances = batch.scores[i], answers[i], answers[i, 1:]
@@ -131,7 +131,7 @@ class ClassHead(Head):
             if batch.weight(i) > 0:
                 self.judge(chosen, log_chance, truth)
 
-    @piece
+    @inline
     def write_probabilities(self, scores: Floats, chances: Floats, truth: int) -> float:
         """Return the logarithm of one of them, which is finite even where that rounds to 0."""
         if self.is_alone:
@@ -149,7 +149,7 @@ class ClassHead(Head):
             chances[k] = math.exp(chances[k] - normalizer)
         return float(own - normalizer)
 
-    @piece
+    @inline
     def judge(self, chosen: int, log_chance: float, truth: int) -> None:
         commonest, total = 0, 0.0
         for k in range(len(self.counts)):
@@ -180,7 +180,7 @@ class ClassHead(Head):
         return 1 + len(self.counts) if self.log_odds else 1
 
 
-@piece
+@inline
 def _chosen(scores: Floats, threshold: float) -> int:
     """Return the class that scores pick. A single score is that of the second class."""
     if len(scores) == 1:
@@ -191,7 +191,7 @@ def _chosen(scores: Floats, threshold: float) -> int:
     return best
 
 
-@piece
+@inline
 def _add_verdict(totals: Floats, is_right: bool, log_probability: float) -> None:
     totals[_JUDGED] += 1
     totals[_RIGHT] += is_right

@@ -13,7 +13,8 @@ import numpy as np
 from numpy import ndarray
 
 from widrow.arrays import Floats
-from widrow.compiled import row_kernel
+from widrow.jit import row_kernel
+from widrow.jit.math import copy
 from widrow.models.features.missing import Means
 from widrow.models.features.row_buffer import UNUSUAL, RowBuffer
 from widrow.models.tables.heads import Head, respond
@@ -21,7 +22,6 @@ from widrow.models.tables.state import State
 from widrow.rules.core.batch import Batch, DenseRows, Rows, write_out
 from widrow.rules.core.learner import Learner
 from widrow.rules.core.passes import learn_rows, predict_rows
-from widrow.scalars import copy
 
 _FLOAT, _PACKED = np.dtype(np.float64), (8,)
 _LOADED = np.empty(0)  # stands for a row that is in the buffer already

@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 
 from widrow.arrays import Floats
 from widrow.errors import InputError
+from widrow.jit.record import learned_arrays
 from widrow.models.features.columns import Columns
 from widrow.models.features.missing import Means
 from widrow.models.features.presentation import named_features
 from widrow.models.tables.heads import ClassHead, Head, NumberHead
 from widrow.models.tables.labels import Labels
-from widrow.records import learned_arrays
 from widrow.rules.base import Problem, Rule
 from widrow.rules.core.learner import Learner
 from widrow.rules.core.passes import solve_all

@@ -4,7 +4,8 @@ import math
 from dataclasses import dataclass
 
 from widrow.arrays import Floats, Integers
-from widrow.compiled import piece, rare_piece
+from widrow.jit import inline, noinline
+from widrow.jit.math import copy
 from widrow.neuron.implicit_step import implicit_descent
 from widrow.neuron.losses import LogLoss, Poisson, Squared
 from widrow.rules.beliefs.logistic_moments import matched_moments
@@ -16,7 +17,6 @@ from widrow.rules.core.scalers import Scaler, unscale_all
 from widrow.rules.least_squares.evidence import Evidence
 from widrow.rules.least_squares.factor import Beyond, Factors
 from widrow.rules.least_squares.squares import Pile
-from widrow.scalars import copy
 
 WIDE_PRIOR = 1 / 30**2
 """The precision of a standardised weight before any row."""
@@ -39,7 +39,7 @@ class Belief(Learner):
     _reduction: Reduction
     _weights: Floats
 
-    @piece
+    @inline
     def predict(self, x: Row, scores: Floats) -> None:
         self.stage(x)
         for k in range(len(scores)):
@@ -48,11 +48,11 @@ class Belief(Learner):
             caution = math.sqrt(1 + math.pi * v / 8) if self.is_cautious() else 1.0
             scores[k] = self.origin[k, 0] + m / caution
 
-    @piece
+    @inline
     def is_cautious(self) -> bool:
         return bool(self.matches_moments and self.fitted_at[0] != self.rows[0])
 
-    @piece
+    @inline
     def predict_all(self, batch: Batch) -> None:
         is_linear = not self.is_cautious()  # one solve then serves all rows, at O(features) each
         for k in range(len(self.origin) if is_linear else 0):
@@ -70,7 +70,7 @@ class Belief(Learner):
             else:
                 self.predict(x, scores)
 
-    @piece
+    @inline
     def update(self, x: Row, targets: Floats, weight: float, scores: Floats) -> None:
         self.scaler.measure(x)
         is_stale, reduction = self.is_prior_loose() or self.rows[0] == 1, self._reduction
@@ -89,7 +89,7 @@ class Belief(Learner):
                 if rho > 1e-100 and part > 1e-200:
                     reduction.insert(factor, k, m + v * g + g / rho, part * rho)
 
-    @piece
+    @inline
     def news(self, m: float, v: float, y: float) -> tuple[float, float]:
         """Return the slope and curvature that a target adds to a score N(m, v)."""
         if self.matches_moments:
@@ -97,20 +97,20 @@ class Belief(Learner):
         g = implicit_descent(self.loss, m, v, y)
         return g, self.loss.curvature(m + v * g, y)
 
-    @piece
+    @inline
     def is_due(self, j: int) -> bool:
         """Whether feature j has outgrown its prior. Whole-number data can't tie with e."""
         is_used = (self.applied[j] != 0) | (self._reduction.row[1 + j] != 0)
         return bool((self.scaler.variance(j) > math.e * self.applied[j]) & is_used)
 
-    @piece
+    @inline
     def is_prior_loose(self) -> bool:
         count = 0
         for j in range(len(self.applied)):
             count += self.is_due(j)
         return count > 0
 
-    @rare_piece
+    @noinline
     def tighten_prior(self, x: Row) -> None:
         """Keep the prior in step with each feature's scale."""
         self.stage(x)  # the first row has just become the shift
@@ -118,7 +118,7 @@ class Belief(Learner):
             if self.is_due(j):
                 self.add_prior(j)
 
-    @piece
+    @inline
     def add_prior(self, j: int) -> None:
         variance, z = self.scaler.variance(j), self._reduction.rest[: 1 + len(self.applied)]
         for k in range(len(self.origin)):
@@ -128,13 +128,13 @@ class Belief(Learner):
             self.factors.of(k).insert(z, 0.0, weight, 0.0, Beyond(0.0))
         self.applied[j] = variance
 
-    @piece
+    @inline
     def stage(self, x: Row) -> None:
         """Put the constant, and then x less the shift, in the reduction's row."""
         self._reduction.row[0] = self.constant
         copy(self.scaler.shifted(x).values, self._reduction.row[1:])
 
-    @piece
+    @inline
     def solve(self, k: int, w: Floats) -> None:
         self.factors.of(k).substitute(w)
         self.scaler.unshift(w)

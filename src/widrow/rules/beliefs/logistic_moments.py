@@ -2,13 +2,13 @@
 
 import math
 
-from widrow.compiled import piece
+from widrow.jit import inline
 
 # The sigmoid as a mixture of normal CDFs (Monahan and Stefanski): the share and slope of each.
 _MIXTURE = ((0.25220, 0.90793), (0.58522, 0.57778), (0.16258, 0.36403))
 
 
-@piece
+@inline
 def matched_moments(m: float, v: float, y: float) -> tuple[float, float]:
     """Return g and ρ: after `y`, a score N(m, v) has mean m + v·g and precision 1/v + ρ."""
     sign = 2 * y - 1
@@ -17,7 +17,7 @@ def matched_moments(m: float, v: float, y: float) -> tuple[float, float]:
     return sign * (1 - g if in_tail else g), nu / (1 - nu * v)
 
 
-@piece
+@inline
 def _log_evidence(m: float, v: float) -> tuple[float, float]:
     """Return the slope in m of log E[σ(u)] for u ~ N(m, v), and minus its curvature."""
     evidence = first = second = 0.0

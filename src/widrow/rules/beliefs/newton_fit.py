@@ -8,7 +8,7 @@ from itertools import islice, zip_longest
 import numpy as np
 
 from widrow.arrays import Floats
-from widrow.compiled import kernel
+from widrow.jit import kernel
 from widrow.rules.base import Progress
 from widrow.rules.beliefs.belief import WIDE_PRIOR, Belief
 from widrow.rules.beliefs.design import Design

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from widrow.arrays import Floats
-from widrow.compiled import Record, kernel, piece, rare_piece
-from widrow.lanes import LANES, aligned_zeros, load, load_rest, padded, store, total, zeros_like
+from widrow.jit import Record, inline, kernel, noinline
+from widrow.jit.simd import LANES, aligned_zeros, load, load_rest, padded, store, total, zeros_like
 from widrow.neuron.loss import Loss
 from widrow.rules.core.batch import Batch
 from widrow.rules.core.row import inner
@@ -66,7 +66,7 @@ class Place(Record):
         return sums, descent[:width], hessian
 
 
-@piece
+@inline
 def _stage(x: Floats, centre: Floats, w: Floats, z: Floats) -> float:
     """Write x and then zeros, less the centre, to z. Return w·z."""
     whole, products = len(x) & -LANES, zeros_like(w)
@@ -121,7 +121,7 @@ def _add_rows(
     sums[0] += cost
 
 
-@piece
+@inline
 def _add_blend(rows: Floats, shares: Floats, to: Floats) -> None:
     for j in range(0, len(to), LANES):
         blend = zeros_like(to)
@@ -130,7 +130,7 @@ def _add_blend(rows: Floats, shares: Floats, to: Floats) -> None:
         store(to, j, load(to, j) + blend)
 
 
-@rare_piece
+@noinline
 def _add_tiles(rows: Floats, sums: Floats) -> None:
     """Add Σ z·zᵀ, on and above the diagonal. A tile of eight rows stays in registers."""
     for j in range(0, len(sums), LANES):

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from widrow.arrays import Floats
-from widrow.compiled import Record, rare_piece
-from widrow.lanes import LANES, aligned_zeros, load, padded, store
+from widrow.jit import Record, noinline
+from widrow.jit.simd import LANES, aligned_zeros, load, padded, store
 from widrow.rules.least_squares.factor import Beyond, Factor
 
 
@@ -35,7 +35,7 @@ class Reduction(Record):
         reduced, ratios = aligned_zeros(outputs, size), np.zeros((outputs, width))
         return cls(row, reduced, ratios, np.zeros((outputs, 3)), rest, np.repeat([0.0, 1.0], size))
 
-    @rare_piece
+    @noinline
     def look(self, factor: Factor, output: int) -> None:
         u, ratios, m, v, opens = self.reduced[output], self.ratios[output], 0.0, 0.0, False
         for j in range(0, len(u), LANES):
@@ -49,7 +49,7 @@ class Reduction(Record):
                 store(u, j, load(u, j) - left * load(factor.upper[k], j))
         self.looks[output, 0], self.looks[output, 1], self.looks[output, 2] = m, v, opens
 
-    @rare_piece
+    @noinline
     def insert(self, factor: Factor, output: int, target: float, weight: float) -> None:
         """Rotate in the row. The factor must be as it was at the last `look`."""
         z, u, ratios = self.rest, self.reduced[output], self.ratios[output]

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from widrow.arrays import Floats, Integers, Mask
-from widrow.compiled import Record, kernel, piece
-from widrow.lanes import LANES, aligned_zeros, lanes_of, load_widened, padded, prefetch, store
+from widrow.jit import Record, inline, kernel
+from widrow.jit.simd import LANES, aligned_zeros, lanes_of, load_widened, padded, prefetch, store
 from widrow.rules.core.row import DenseRow, Row, SparseRow, after_lanes, is_usable
 from widrow.threads import in_order
 
@@ -20,7 +20,7 @@ _PART_CELLS = 2**17
 _SHARE_ROWS = 2**17
 
 
-@piece
+@inline
 def prefetch_after(row: NDArray[Any]) -> None:
     """Ask for what lies a page ahead, since processors don't look past the end of one."""
     for j in range(0, min(len(row), 64), lanes_of(row)):
@@ -45,7 +45,7 @@ class DenseRows(Rows):
 
     matrix: Floats
 
-    @piece
+    @inline
     def row(self, i: int) -> DenseRow:
         prefetch_after(self.matrix[i])
         return DenseRow(self.matrix[i])
@@ -65,7 +65,7 @@ class SingleRows(Rows):
     def over(cls, matrix: NDArray[np.float32]) -> "SingleRows":
         return cls(matrix, aligned_zeros(2, padded(matrix.shape[1])))
 
-    @piece
+    @inline
     def row(self, i: int) -> DenseRow:
         x, wide = self.matrix[i], self._rows[i & 1]
         prefetch_after(x)
@@ -87,7 +87,7 @@ class SparseRows(Rows):
     features: NDArray[np.uint32]
     starts: NDArray[np.uint64]
 
-    @piece
+    @inline
     def row(self, i: int) -> SparseRow:
         start, stop = self.starts[i], self.starts[i + 1]
         return SparseRow(self.values[start:stop], self.features[start:stop])
@@ -108,7 +108,7 @@ class Batch(Record):
     scores: Floats
     """Rows × outputs. A row that isn't usable gets NaN."""
 
-    @piece
+    @inline
     def weight(self, i: int) -> float:
         """Return row i's weight, which is 0 if it is not to be learned."""
         if math.isnan(self.targets[i, 0]):

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
 from widrow.arrays import Floats, Integers
-from widrow.compiled import Record, piece
 from widrow.errors import NoSuchPart
+from widrow.jit import Record, inline
 from widrow.neuron.loss import Loss
 from widrow.rules.core.batch import Batch
 from widrow.rules.core.row import LARGEST, Row, is_usable
@@ -76,11 +76,11 @@ class Learner(Record):
         """Return it, after `solve`, if the learner keeps what that takes."""
         return math.nan
 
-    @piece
+    @inline
     def elapse(self, now: int) -> None:
         """Note the time of the next row, in ticks."""
 
-    @piece
+    @inline
     def refresh(self) -> None:
         """Catch up on work that `update` has put off."""
 
@@ -111,30 +111,30 @@ class Learner(Record):
         """Whether many classes share a softmax. If not, each stands against the rest."""
         return False
 
-    @piece
+    @inline
     def runs_away(self, x: Row, targets: Floats, gain: float, scores: Floats) -> bool:
         """Whether finite scores are past saving, or would be after this row. `gain` is W‖x‖²."""
         return False
 
-    @piece
+    @inline
     def offset(self, x: Row, k: int) -> float:
         """Return the origin's part of output k's score."""
         origin = self.origin[k]
         return float(origin[0] + x.dot(origin[1:]) if len(origin) > 1 else origin[0])
 
-    @piece
+    @inline
     def learn(self, batch: Batch) -> int:
         """Predict each row, then learn it. Return the row that diverged, or the row count."""
         return self.learn_singly(batch, 0, len(batch.scores))
 
-    @piece
+    @inline
     def learn_singly(self, batch: Batch, start: int, stop: int) -> int:
         for i in range(start, stop):
             if not self.visit(batch, i):
                 return i
         return stop
 
-    @piece
+    @inline
     def visit(self, batch: Batch, i: int) -> bool:
         """Predict and learn row i. A row that fails, or isn't usable, changes nothing."""
         x, scores, weight = batch.rows.row(i), batch.scores[i], batch.weight(i)
@@ -156,7 +156,7 @@ class Learner(Record):
             self.update(x, batch.targets[i], weight, scores)
         return True
 
-    @piece
+    @inline
     def predict_all(self, batch: Batch) -> None:
         """Score each row and learn none."""
         for i in range(len(batch.scores)):
@@ -166,7 +166,7 @@ class Learner(Record):
             else:
                 batch.scores[i, :] = math.nan
 
-    @piece
+    @inline
     def coefficients(self, out: Floats) -> None:
         """Write each output's bias and weights on the raw features."""
         for k in range(len(out)):
@@ -185,6 +185,6 @@ class Nonlinear(Learner):
         """Return what a fit has chosen, as one point."""
         raise NotImplementedError
 
-    @piece
+    @inline
     def coefficients(self, out: Floats) -> None:
         pass

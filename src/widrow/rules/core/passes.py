@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from widrow.arrays import Floats
-from widrow.compiled import kernel
+from widrow.jit import kernel
 from widrow.rules.core.batch import Batch, dense_parts
 from widrow.rules.core.learner import Learner
 

@@ -6,21 +6,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from widrow.arrays import Floats
-from widrow.compiled import piece
-from widrow.lanes import LANES, load, load_rest, store, total, zeros_like
-from widrow.scalars import Samples
+from widrow.jit import inline
+from widrow.jit.math import Samples
+from widrow.jit.simd import LANES, load, load_rest, store, total, zeros_like
 
 LARGEST = 1e100
 """The limit on a row's length and on a target. Squares and their sums then stay finite."""
 
 
-@piece
+@inline
 def after_lanes(x: Samples, j: int) -> np.uint64:
     """Return the place of the jth number after x's whole lanes. Unsigned, it needs no test."""
     return np.uint64((len(x) & -LANES) + j)
 
 
-@piece
+@inline
 def inner(a: Floats, b: Floats) -> float:
     """Return a·b, over the length of `a`."""
     sums, rest = zeros_like(a), 0.0
@@ -36,17 +36,17 @@ class DenseRow(NamedTuple):
 
     values: Floats
 
-    @piece
+    @inline
     def feature(self, entry: int) -> int:
         """Return the feature that `values[entry]` belongs to."""
         return entry
 
-    @piece
+    @inline
     def with_values(self, values: Floats) -> "DenseRow":
         """Return a row of the same pattern, over the start of `values`."""
         return DenseRow(values[: len(self.values)])
 
-    @piece
+    @inline
     def minus(self, shift: Floats, z: Floats) -> None:
         """Write the whole row, less `shift`, to `z`."""
         x, last = self.values, len(self.values) - LANES
@@ -58,17 +58,17 @@ class DenseRow(NamedTuple):
             store(z, j, load(x, j) - load(shift, j))
         store(z, last, load(x, last) - load(shift, last))  # may overlap the lanes before
 
-    @piece
+    @inline
     def dot(self, w: Floats) -> float:
         """Return w·x."""
         return inner(self.values, w)
 
-    @piece
+    @inline
     def energy(self) -> float:
         """Return ‖x‖²."""
         return inner(self.values, self.values)
 
-    @piece
+    @inline
     def add_to(self, w: Floats, gain: float) -> None:
         """w ← w + gain·x."""
         x, whole = self.values, len(self.values) & -LANES
@@ -77,7 +77,7 @@ class DenseRow(NamedTuple):
         for j in range(len(x) & (LANES - 1)):
             w[after_lanes(x, j)] += gain * x[after_lanes(x, j)]
 
-    @piece
+    @inline
     def dot_about(self, shift: Floats, w: Floats) -> float:
         """Return w·(x - shift)."""
         x, sums, whole = self.values, zeros_like(w), len(self.values) & -LANES
@@ -86,12 +86,12 @@ class DenseRow(NamedTuple):
         rest = (load_rest(x, whole) - load_rest(shift, whole)) * load_rest(w, whole)
         return float(total(sums + rest))
 
-    @piece
+    @inline
     def promise(self, w: Floats, gain: float) -> float:
         """Do as `add_to` does, or leave that to the next row's `settle`. Return the gain owed."""
         return gain
 
-    @piece
+    @inline
     def settle(self, w: Floats, earlier: "Row", owed: float) -> tuple[float, float]:
         """Add what is owed of the earlier row to w. Return w·x and ‖x‖².
 
@@ -117,43 +117,43 @@ class SparseRow(NamedTuple):
     values: Floats
     features: NDArray[np.uint32]
 
-    @piece
+    @inline
     def feature(self, entry: int) -> np.uint32:
         feature: np.uint32 = self.features[entry]
         return feature
 
-    @piece
+    @inline
     def with_values(self, values: Floats) -> "SparseRow":
         return SparseRow(values[: len(self.values)], self.features)
 
-    @piece
+    @inline
     def minus(self, shift: Floats, z: Floats) -> None:
         for j in range(len(shift)):
             z[j] = -shift[j]
         self.add_to(z, 1.0)
 
-    @piece
+    @inline
     def dot(self, w: Floats) -> float:
         product = 0.0
         for entry in range(len(self.values)):
             product += self.values[entry] * w[self.features[entry]]
         return product
 
-    @piece
+    @inline
     def energy(self) -> float:
         return inner(self.values, self.values)
 
-    @piece
+    @inline
     def add_to(self, w: Floats, gain: float) -> None:
         for entry in range(len(self.values)):
             w[self.features[entry]] += gain * self.values[entry]
 
-    @piece
+    @inline
     def promise(self, w: Floats, gain: float) -> float:
         self.add_to(w, gain)
         return 0.0
 
-    @piece
+    @inline
     def settle(self, w: Floats, earlier: "Row", owed: float) -> tuple[float, float]:
         return self.dot(w), self.energy()
 
@@ -161,13 +161,13 @@ class SparseRow(NamedTuple):
 Row = DenseRow | SparseRow
 
 
-@piece
+@inline
 def is_usable(x: Row) -> bool:
     """Whether the row is free of NaN, infinity and absurd values."""
     return x.energy() < LARGEST * LARGEST
 
 
-@piece
+@inline
 def rotated(x: Any, z: Samples, j: int, u: Any, a: float, b: Any) -> Any:
     """Eliminate with lanes x of U's row from z, and return their new value."""
     old = load(z, j)

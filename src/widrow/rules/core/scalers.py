@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from widrow.arrays import Floats, Integers
-from widrow.compiled import Record, kernel, piece
+from widrow.jit import Record, inline, kernel
 from widrow.rules.core.batch import Batch
 from widrow.rules.core.row import DenseRow, Row, is_usable
 
@@ -19,51 +19,51 @@ from widrow.rules.core.row import DenseRow, Row, is_usable
 class Scaler(Record):
     """The numbers as they are; and the base of the scalers that change them."""
 
-    @piece
+    @inline
     def adapts(self) -> bool:
         """Whether `measure` changes anything."""
         return False
 
-    @piece
+    @inline
     def measure(self, x: Row) -> None:
         """Take a learned row into the statistics."""
 
-    @piece
+    @inline
     def shifted(self, x: Row) -> Row:
         """Return z = x - shift. The next call may overwrite it."""
         return x
 
-    @piece
+    @inline
     def standardized(self, x: Row) -> Row:
         """Return (z - mean)/s, with 0 for a constant feature. The next call may overwrite it."""
         return x
 
-    @piece
+    @inline
     def shift_of(self, j: int) -> float:
         return 0.0
 
-    @piece
+    @inline
     def mean_of(self, j: int) -> float:
         """Return the mean of z[j]."""
         return 0.0
 
-    @piece
+    @inline
     def variance(self, j: int) -> float:
         """Return s², which is 0 while the feature has been constant."""
         return 1.0
 
-    @piece
+    @inline
     def inverse_scale(self, j: int) -> float:
         variance = self.variance(j)
         return 1 / math.sqrt(variance) if variance > 0 else 0.0
 
-    @piece
+    @inline
     def unshift(self, w: Floats) -> None:
         """Turn a bias and weights on z into those on x."""
         for j in range(len(w) - 1):
             w[0] -= w[1 + j] * self.shift_of(j)
 
-    @piece
+    @inline
     def unscale(self, w: Floats) -> None:
         """Turn a bias and weights on standardised features into those on z."""
         for j in range(len(w) - 1):
@@ -83,24 +83,24 @@ class Scaled(Scaler):
     def start(cls, features: int) -> "Scaled":
         return cls(np.zeros(features), np.zeros(features), np.zeros(features))
 
-    @piece
+    @inline
     def adapts(self) -> bool:
         return True
 
-    @piece
+    @inline
     def measure(self, x: Row) -> None:
         for entry in range(len(x.values)):
             j, value = x.feature(entry), x.values[entry]
             self.squares[j] += value * value
             self.nonzeros[j] += value != 0
 
-    @piece
+    @inline
     def standardized(self, x: Row) -> Row:
         for entry in range(len(x.values)):
             self._z[entry] = x.values[entry] * self.inverse_scale(int(x.feature(entry)))
         return x.with_values(self._z)
 
-    @piece
+    @inline
     def variance(self, j: int) -> float:
         return float(self.squares[j] / max(self.nonzeros[j], 1.0))
 
@@ -118,7 +118,7 @@ class Centred(Scaled):
         squares, nonzeros, z, shift, means = (np.zeros(features) for _ in range(5))
         return cls(squares, nonzeros, z, shift, means, np.zeros(1, np.int64))
 
-    @piece
+    @inline
     def measure(self, x: Row) -> None:
         if self.count[0] == 0:
             x.minus(self.means, self.shift)  # the means are still 0
@@ -138,23 +138,23 @@ class Centred(Scaled):
         self.squares[:] = len(rows) * (shares @ np.square(z, out=z))
         self.nonzeros[:] = self.count[0] = len(rows)
 
-    @piece
+    @inline
     def shifted(self, x: Row) -> DenseRow:
         x.minus(self.shift, self._z)
         return DenseRow(self._z)
 
-    @piece
+    @inline
     def standardized(self, x: Row) -> DenseRow:
         z = self.shifted(x).values
         for j in range(len(z)):
             z[j] = (z[j] - self.means[j]) * self.inverse_scale(j)
         return DenseRow(z)
 
-    @piece
+    @inline
     def shift_of(self, j: int) -> float:
         return float(self.shift[j])
 
-    @piece
+    @inline
     def mean_of(self, j: int) -> float:
         return float(self.means[j])
 

@@ -11,9 +11,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from widrow.arrays import Floats
-from widrow.compiled import Record, piece
-from widrow.lanes import aligned_zeros, conjugate, lanes_of, load, padded, store, total, zeros_like
-from widrow.scalars import Samples
+from widrow.jit import Record, inline
+from widrow.jit.math import Samples
+from widrow.jit.simd import (
+    aligned_zeros,
+    conjugate,
+    lanes_of,
+    load,
+    padded,
+    store,
+    total,
+    zeros_like,
+)
 
 SPAN = 1024
 """The most samples that an adapter is given at once, unless it has more taps than this."""
@@ -58,7 +67,7 @@ class Window(NamedTuple):
 
     values: Samples
 
-    @piece
+    @inline
     def times(self, w: Samples) -> Any:
         """Return Σ w·x, with no conjugate."""
         x, step = self.values, lanes_of(w)
@@ -70,7 +79,7 @@ class Window(NamedTuple):
             product += w[t] * x[t]
         return product
 
-    @piece
+    @inline
     def correlation(self, other: "Window") -> Any:
         """Return Σ x·conj(other)."""
         x, v, step = self.values, other.values, lanes_of(self.values)
@@ -82,7 +91,7 @@ class Window(NamedTuple):
             product += x[t] * v[t].conjugate()
         return product
 
-    @piece
+    @inline
     def pull(self, w: Samples, gain: Any) -> None:
         """w ← w + gain·conj(x)."""
         x, step = self.values, lanes_of(w)
@@ -107,19 +116,19 @@ class Span(NamedTuple):
     """Empty if every sample weighs 1."""
     outputs: Samples
 
-    @piece
+    @inline
     def weight(self, n: int) -> float:
         """Return sample n's weight, which is 0 if it is not to be learned."""
         if self.targets[n] != self.targets[n]:
             return 0.0
         return float(self.row_weights[n]) if len(self.row_weights) else 1.0
 
-    @piece
+    @inline
     def end_of(self, n: int) -> int:
         """Return the place in the line that follows sample n."""
         return self.now + (n + 1) * self.channels
 
-    @piece
+    @inline
     def window(self, n: int, width: int) -> Window:
         """Return the last `width` values up to sample n."""
         return Window(self.line[self.end_of(n) - width : self.end_of(n)])
@@ -155,7 +164,7 @@ class Adapter(Record):
         """Output and learn sample n. If that diverges, change nothing and return False."""
         raise NotImplementedError
 
-    @piece
+    @inline
     def adapt(self, span: Span) -> int:
         """Output each sample, then learn it. Return the one that diverged, or their count."""
         for n in range(len(span.outputs)):

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from widrow.arrays import Integers
-from widrow.compiled import piece
+from widrow.jit import inline
+from widrow.jit.math import Samples, squared
 from widrow.rules.filters.adapter import Span, Wiring
 from widrow.rules.filters.throttle import Throttle, Throttled
-from widrow.scalars import Samples, squared
 
 
 @dataclass(kw_only=True)
@@ -31,7 +31,7 @@ class Blockwise(Throttled):
     def reaction(self, gain: float, energy: float) -> float:
         return gain * energy + self.l2
 
-    @piece
+    @inline
     def step(self, span: Span, n: int) -> bool:
         w, x, weight = self.weights, span.window(n, len(self.weights)), span.weight(n)
         y = span.outputs[n] = x.times(w)

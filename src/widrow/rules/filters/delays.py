@@ -4,7 +4,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 
-from widrow.scalars import Samples
+from widrow.jit.math import Samples
 
 
 class Delays:

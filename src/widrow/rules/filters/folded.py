@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from widrow.compiled import piece, rare_piece
-from widrow.lanes import LINE, conjugate, lanes_of, load, shifted_in, store, total, zeros_like
-from widrow.scalars import Samples
+from widrow.jit import inline, noinline
+from widrow.jit.math import Samples
+from widrow.jit.simd import LINE, conjugate, lanes_of, load, shifted_in, store, total, zeros_like
 
 Places = NDArray[np.uint32]
 
@@ -23,7 +23,7 @@ def folded_places(width: int, dtype: np.dtype[Any]) -> Places:
     return np.arange(width, dtype=np.uint32).reshape(-1, LINE // dtype.itemsize).T.ravel()
 
 
-@rare_piece
+@noinline
 def fold(x: Samples, places: Places, folded: Samples) -> None:
     """Write a vector for each place of x at which a whole one starts."""
     for t in range(len(places)):
@@ -33,7 +33,7 @@ def fold(x: Samples, places: Places, folded: Samples) -> None:
         store(later, t * lanes, shifted_in(load(folded, t * lanes), newer[t]))
 
 
-@piece
+@inline
 def four_products(w: Samples, x: Samples, stride: int) -> tuple[Any, Any, Any, Any]:
     """Return w·x for four windows, `stride` numbers apart."""
     y0 = y1 = y2 = y3 = zeros_like(w)
@@ -47,7 +47,7 @@ def four_products(w: Samples, x: Samples, stride: int) -> tuple[Any, Any, Any, A
     return total(y0), total(y1), total(y2), total(y3)
 
 
-@piece
+@inline
 def four_pulls(w: Samples, v: Samples, stride: int, g0: Any, g1: Any, g2: Any, g3: Any) -> None:
     """Add g·conj(v) to w, for four such windows."""
     for first in range(0, min(stride, len(w)), lanes_of(w)):

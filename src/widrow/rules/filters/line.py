@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from widrow.arrays import Floats
-from widrow.compiled import Record, kernel, piece
-from widrow.lanes import LINE, aligned_zeros
+from widrow.jit import Record, inline, kernel
+from widrow.jit.math import Samples, copy, magnitude, squared
+from widrow.jit.simd import LINE, aligned_zeros
 from widrow.rules.filters.adapter import Adapter, Span, Wiring
-from widrow.scalars import Samples, copy, magnitude, squared
 
 
 @dataclass
@@ -30,7 +30,7 @@ class Line(Record):
         buffer = aligned_zeros(1, size, adapter.weights.dtype, at=first_window)[0]
         return cls(buffer[LINE : LINE + past], np.zeros(3), wiring.span, buffer)
 
-    @piece
+    @inline
     def tally(self, span: Span, errors: Samples) -> None:
         for n in range(len(errors)):
             errors[n] = span.targets[n] - span.outputs[n]

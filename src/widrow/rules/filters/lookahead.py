@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from widrow.compiled import piece
-from widrow.lanes import LINE, aligned_zeros, lanes_of, load, store
+from widrow.jit import inline
+from widrow.jit.math import Samples, magnitude, sign
+from widrow.jit.simd import LINE, aligned_zeros, lanes_of, load, store
 from widrow.rules.filters.adapter import Span, Wiring
 from widrow.rules.filters.folded import Places, fold, folded_places, four_products, four_pulls
 from widrow.rules.filters.throttle import DROP, FAIL, Throttle, Throttled
-from widrow.scalars import Samples, magnitude, sign
 
 _GROUP = 4
 
@@ -59,7 +59,7 @@ class Lookahead(Throttled):
         along = math.sqrt(2 * len(self.weights) * energy) if len(self._signs) else energy
         return gain * along + self.l2
 
-    @piece
+    @inline
     def adapt(self, span: Span) -> int:
         count, stride, pace = len(span.outputs), self.channels, self.throttle.pace()
         w, x, v = self._folded_weights, self._folded_lines[0], self._folded_lines[-1]
@@ -97,7 +97,7 @@ class Lookahead(Throttled):
         self.throttle.keep(pace)
         return count
 
-    @piece
+    @inline
     def prepare(self, span: Span) -> None:
         """Fold the weights and the line, and find the overlaps."""
         count, stride, width = len(span.outputs), self.channels, len(self._padded)
@@ -112,13 +112,13 @@ class Lookahead(Throttled):
         _overlap(v[lead:], x[lead:], len(self.weights), stride, overlaps)
 
 
-@piece
+@inline
 def _leak(w: Samples, kept: float) -> None:
     for t in range(0, len(w), lanes_of(w)):
         store(w, t, kept * load(w, t))
 
 
-@piece
+@inline
 def _overlap(v: Samples, x: Samples, width: int, stride: int, r: Samples) -> None:
     """Fill r[t, k] with the sum of conj(v)·x, k samples later, over the window from place t.
 
@@ -140,7 +140,7 @@ def _overlap(v: Samples, x: Samples, width: int, stride: int, r: Samples) -> Non
                 rows[t, k] += sums[k]
 
 
-@piece
+@inline
 def _plus_term(sums: Any, v: Samples, x: Samples, t: int, stride: int) -> Any:
     direction = 1.0 * v[np.uint64(t)].conjugate()
     return (

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from widrow.arrays import Integers
-from widrow.compiled import piece
-from widrow.fourier import Fourier, Parts, fourier_for
+from widrow.jit import inline
+from widrow.jit.fft import Fourier, Parts, fourier_for
+from widrow.jit.math import Samples, squared
 from widrow.rules.filters.adapter import Span, Window, Wiring
 from widrow.rules.filters.power import Power
 from widrow.rules.filters.throttle import MEMORY, Throttle, Throttled
-from widrow.scalars import Samples, squared
 
 
 @dataclass(kw_only=True)
@@ -62,7 +62,7 @@ class Partitioned(Throttled):
         if not 0 <= self.filled[0] < len(self.errors):
             raise ValueError("its place in the block is out of range")
 
-    @piece
+    @inline
     def adapt(self, span: Span) -> int:
         size, count, first = len(self.errors), len(span.outputs), 0
         while first < count:
@@ -86,7 +86,7 @@ class Partitioned(Throttled):
                 self._newest[0] = (self._newest[0] + len(self._inputs) - 1) % len(self._inputs)
         return count
 
-    @piece
+    @inline
     def transform_inputs(self, span: Span, begin: int, stop: int) -> None:
         """Bring the ring up to date with the block from sample `begin`, known until `stop`."""
         size, partitions, frame = len(self.errors), len(self._inputs), self._frame
@@ -105,7 +105,7 @@ class Partitioned(Throttled):
                 frame[known:] = 0
                 self._fourier.forward(frame, X[c, 0], X[c, 1])
 
-    @piece
+    @inline
     def output_block(self) -> None:
         """Leave the block's outputs in the second half of the frame."""
         partitions, Y = len(self._inputs), self._sums[0]
@@ -125,7 +125,7 @@ class Partitioned(Throttled):
         self._is_stale[0] = 0
         self._fourier.inverse(Y[0], Y[1], self._frame)
 
-    @piece
+    @inline
     def end_block(self, energy: float) -> None:
         """Learn from a whole block, whose input has this mean power over the bins."""
         misfit, worst, before = 0.0, 0.0, self.throttle.pace()
@@ -145,7 +145,7 @@ class Partitioned(Throttled):
             self.descend(before.step_size, energy, least)
         self._is_stale[0] = 1
 
-    @piece
+    @inline
     def descend(self, step_size: float, energy: float, least: float) -> None:
         size, partitions, E, G = len(self.errors), len(self._inputs), self._sums[0], self._sums[1]
         if self.power.leaks[0]:
@@ -169,7 +169,7 @@ class Partitioned(Throttled):
                 for t in range(len(w)):
                     w[t] += self._frame[t]
 
-    @piece
+    @inline
     def partition(self, k: int, c: int) -> Window:
         """Return partition k of channel c's response, by rising delay."""
         size = len(self.errors)

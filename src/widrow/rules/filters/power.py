@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from widrow.arrays import Floats, Integers
-from widrow.compiled import Record, piece
-from widrow.fourier import Fourier, Parts
-from widrow.scalars import Samples, squared
+from widrow.jit import Record, inline
+from widrow.jit.fft import Fourier, Parts
+from widrow.jit.math import Samples, squared
 
 _NARROW = 8
 """A narrow input has a bin with this many times the mean power."""
@@ -32,7 +32,7 @@ class Power(Record):
     def start(cls, bins: int, precision: np.dtype[np.floating]) -> "Power":
         return cls(np.zeros(1, np.int64), np.zeros(bins + 2), np.zeros((2, bins), precision))
 
-    @piece
+    @inline
     def measure(self, spectra: Parts) -> float:
         """Sum over all but the last axis of `spectra`. Return the mean over the bins."""
         S, mean = self._bins[1:-1], 0.0
@@ -45,13 +45,13 @@ class Power(Record):
         self._bins[0], self._bins[-1] = S[0], S[-1]
         return mean
 
-    @piece
+    @inline
     def suspect_leak(self, mean: float) -> None:
         """Hear that the errors are too large. A narrow input is then to blame."""
         for f in range(len(self._bins)):
             self.leaks[0] |= self._bins[f] > _NARROW * mean
 
-    @piece
+    @inline
     def spread(self, fourier: Fourier, frame: Samples, mean: float) -> None:
         """Convolve with Fejér's kernel, the leak of half a frame, by tapering the lags."""
         leak, half = self._leak, len(frame) // 2
@@ -62,7 +62,7 @@ class Power(Record):
             frame[t] *= abs(t - half) / half
         fourier.forward(frame, leak[0], leak[1])
 
-    @piece
+    @inline
     def at(self, f: int, mean: float) -> float:
         S = self._bins
         return float(max((S[f] + S[f + 2]) / 4 + S[f + 1] / 2, mean * self._leak[0, f]))

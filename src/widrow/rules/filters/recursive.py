@@ -10,12 +10,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from widrow.arrays import Floats, Integers
-from widrow.compiled import piece
 from widrow.errors import InputError
-from widrow.lanes import aligned_zeros, padded
+from widrow.jit import inline
+from widrow.jit.math import Samples, squared
+from widrow.jit.simd import aligned_zeros, padded
 from widrow.rules.filters.adapter import Adapter, Span, Wiener, Wiring
 from widrow.rules.filters.triangle import ROWS, Stage, Triangle
-from widrow.scalars import Samples, squared
 
 MOST_WEIGHTS = 2_500
 _ONSET = 1e6
@@ -85,7 +85,7 @@ class Recursive(Adapter):
         self.energies[:] = share * squared(solution.upper[:, : self.channels]).sum(axis=0)
         self.recents[:] = self.energies / self.masses
 
-    @piece
+    @inline
     def adapt(self, span: Span) -> int:
         count, first = len(span.outputs), 0
         while first < count and span.weight(first) == 0:  # the weights serve, and cost less
@@ -105,7 +105,7 @@ class Recursive(Adapter):
         self.triangle(int(self.guarded_for[0] > 0)).write_reversed(self.weights)
         return count
 
-    @piece
+    @inline
     def gather(self, span: Span, first: int) -> tuple[int, int]:
         """Stage all but the inputs of a group of samples, which ends where the guard changes.
 
@@ -128,14 +128,14 @@ class Recursive(Adapter):
                 self.hear(newest, weight, r)
         return taken, learned
 
-    @piece
+    @inline
     def has_onset(self, newest: Samples) -> bool:
         found = False
         for c in range(len(newest)):
             found |= squared(newest[-1 - c]) > self.onset * self.recents[c]
         return found
 
-    @piece
+    @inline
     def guard(self) -> None:
         self.guarded_for[0] = 2 * len(self.weights)
         for k in range(len(self.weights)):
@@ -144,7 +144,7 @@ class Recursive(Adapter):
             for j in range(self.uppers.shape[2]):
                 self.uppers[_GUARDED, k, j] = self.uppers[_EXACT, k, j]
 
-    @piece
+    @inline
     def hear(self, newest: Samples, weight: float, r: int) -> None:
         """Take a learned sample into its channels' sums, and set the floors of row r."""
         may_wind_up = self.forgetting < 1 and self.guarded_for[0] == 0
@@ -158,7 +158,7 @@ class Recursive(Adapter):
             if self.guarded_for[0]:
                 self._floors[_GUARDED, r, c] = _GUARD * self.energies[c] / max(self.masses[c], 1.0)
 
-    @piece
+    @inline
     def place(self, span: Span, first: int, taken: int, which: int) -> None:
         width = len(self.weights)
         for r in range(ROWS):
@@ -168,6 +168,6 @@ class Recursive(Adapter):
             for c in range(self.channels):
                 self._stage.floors[r, c] = self._floors[which, r, c]
 
-    @piece
+    @inline
     def triangle(self, which: int) -> Triangle:
         return Triangle(self.uppers[which], self.diagonals[which], self.thetas[which])

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from widrow.arrays import Floats
-from widrow.compiled import kernel, piece
 from widrow.errors import InputError
+from widrow.jit import inline, kernel
+from widrow.jit.math import Samples, copy
 from widrow.rules.base import Epochs, Problem, Progress, Rule
 from widrow.rules.core.batch import Batch, DenseRows, Rows
 from widrow.rules.core.learner import Learner
@@ -16,7 +17,6 @@ from widrow.rules.core.passes import predict_batch
 from widrow.rules.core.row import DenseRow
 from widrow.rules.filters.adapter import Adapter, Span, Wiring
 from widrow.rules.steps.descent import Descent
-from widrow.scalars import Samples, copy
 from widrow.settings import brief
 
 
@@ -28,7 +28,7 @@ class Windows(Rows):
     width: int
     channels: int
 
-    @piece
+    @inline
     def row(self, i: int) -> DenseRow:
         return DenseRow(self.line[i * self.channels : i * self.channels + self.width])
 
@@ -71,7 +71,7 @@ class Tabular(Adapter):
             _coefficients=problem.zeros(),
         )
 
-    @piece
+    @inline
     def adapt(self, span: Span) -> int:
         batch = self._batch
         for n in range(len(span.outputs)):
@@ -83,7 +83,7 @@ class Tabular(Adapter):
         self.refresh()
         return len(span.outputs)
 
-    @piece
+    @inline
     def refresh(self) -> None:
         self.learner.coefficients(self._coefficients)
         copy(self._coefficients[0, 1:], self.weights)

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from widrow.arrays import Floats
-from widrow.compiled import Record, piece
+from widrow.jit import Record, inline
+from widrow.jit.math import Samples, largest_sample, squared
 from widrow.neuron.loss import Loss
 from widrow.neuron.losses import Squared
 from widrow.neuron.schedules import Schedule, as_schedule
 from widrow.rules.filters.adapter import Adapter, Wiring
-from widrow.scalars import Samples, largest_sample, squared
 
 MEMORY = 100_000
 """The level is the mean ‖x‖² over about this many samples."""
@@ -39,7 +39,7 @@ class Pace(NamedTuple):
     head_start: float
     """‖w‖² at the start, which may give outputs far from the targets."""
 
-    @piece
+    @inline
     def expected(self) -> float:
         """Return the largest |output|² that the targets and the first weights account for."""
         return self.largest + self.head_start * self.loudest
@@ -86,28 +86,28 @@ class Throttle(Record):
             opening=np.zeros(1),
         )
 
-    @piece
+    @inline
     def pace(self) -> Pace:
         state = self.state
         return Pace(state[0], state[1], state[2], state[3], state[4], state[5])
 
-    @piece
+    @inline
     def keep(self, pace: Pace) -> None:
         state = self.state
         state[0], state[1], state[2], state[3], state[4], state[5] = pace
 
-    @piece
+    @inline
     def learns(self, weight: float, energy: float) -> bool:
         """Whether a sample counts. A normalised rule passes over silence."""
         return weight > 0 and energy > self.silence
 
-    @piece
+    @inline
     def noted(self, pace: Pace, target: Any, energy: float) -> Pace:
         """Take a sample's sizes into the extremes."""
         loudest, largest = max(pace.loudest, energy), max(pace.largest, squared(target))
         return Pace(pace.updates, pace.step_size, pace.level, loudest, largest, pace.head_start)
 
-    @piece
+    @inline
     def advanced(self, pace: Pace, e: Any, energy: float) -> Pace:
         """Count an update: the level takes in its ‖x‖², and the step size is the next one's."""
         updates, level = pace.updates + 1, pace.level
@@ -118,7 +118,7 @@ class Throttle(Record):
         step_size = self.schedule.following(updates, pace.step_size, squared(e))
         return Pace(updates, step_size, level, pace.loudest, pace.largest, pace.head_start)
 
-    @piece
+    @inline
     def gain_for(
         self, pace: Pace, y: Any, target: Any, weight: float, energy: float
     ) -> tuple[Any, Pace, int]:
@@ -134,18 +134,18 @@ class Throttle(Record):
             return gain, pace, FAIL
         return gain, pace, DROP if self.is_misled(pace, squared(y), energy, step_size) else LEARN
 
-    @piece
+    @inline
     def is_safe(self, pace: Pace, size: float, step_size: float) -> bool:
         """Whether an output, of which `size` is the square, can come from a stable step."""
         if size <= self.runaway * pace.expected():
             return True
         return self.cannot_run(step_size) and size < math.inf
 
-    @piece
+    @inline
     def cannot_run(self, step_size: float) -> bool:
         return self.runaway == math.inf or (self.projects and step_size <= 2)
 
-    @piece
+    @inline
     def is_misled(self, pace: Pace, size: float, energy: float, step_size: float) -> bool:
         """Whether the weights are noise that was learned from a faint opening, as of a fade.
 

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from widrow.arrays import Floats
-from widrow.compiled import Record, piece
-from widrow.lanes import aligned_zeros, lanes_of, load, padded, store
+from widrow.jit import Record, inline
+from widrow.jit.math import Samples, squared
+from widrow.jit.simd import aligned_zeros, lanes_of, load, padded, store
 from widrow.rules.core.row import rotated
-from widrow.scalars import Samples, squared
 
 ROWS = 4
 """One row waits on its own divisions. This many give the core independent work."""
@@ -52,7 +52,7 @@ class Triangle(NamedTuple):
     diagonal: Floats
     theta: Samples
 
-    @piece
+    @inline
     def take_four(self, stage: Stage) -> None:
         """Predict and learn the staged rows."""
         z, (w0, w1, w2, w3) = stage.rows, stage.row_weights
@@ -74,7 +74,7 @@ class Triangle(NamedTuple):
             kind = kind + 1 if kind + 1 < stage.floors.shape[1] else 0
         stage.outputs[0], stage.outputs[1], stage.outputs[2], stage.outputs[3] = y0, y1, y2, y3
 
-    @piece
+    @inline
     def take_one(self, stage: Stage) -> None:
         """Predict and learn the first staged row, under the first floor, and note its gains."""
         z, w, y, step = stage.rows[0], stage.row_weights[0], 0.0, lanes_of(self.theta)
@@ -88,7 +88,7 @@ class Triangle(NamedTuple):
                 store(self.upper[k], j, rotated(load(self.upper[k], j), z, j, u, a, b))
         stage.outputs[0] = y
 
-    @piece
+    @inline
     def write_reversed(self, w: Samples) -> None:
         """Solve for the weights, and write them last first."""
         last = len(w) - 1
@@ -99,7 +99,7 @@ class Triangle(NamedTuple):
             w[last - k] = weight
 
 
-@piece
+@inline
 def _rotation(
     stage: Stage, r: int, kind: int, d: float, theta: Any, u: Any, w: float, y: Any
 ) -> tuple[float, Any, float, Any, Any]:

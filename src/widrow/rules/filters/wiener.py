@@ -11,9 +11,9 @@ from scipy import linalg
 
 from widrow.arrays import Floats
 from widrow.errors import InputError
+from widrow.jit.math import Samples, squared
 from widrow.rules.filters.adapter import Wiener
 from widrow.rules.filters.delays import Delays
-from widrow.scalars import Samples, squared
 
 MOST_WEIGHTS = 16_384
 _EPSILON = float(np.finfo(float).eps)

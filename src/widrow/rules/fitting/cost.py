@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from widrow.arrays import Floats, Integers
-from widrow.compiled import kernel
+from widrow.jit import kernel
 from widrow.rules.core.batch import Batch, Rows
 from widrow.rules.core.learner import Learner
 from widrow.rules.core.scalers import Scaler

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from widrow.arrays import Floats, Integers
-from widrow.compiled import kernel
+from widrow.jit import kernel
 from widrow.neuron.loss import Loss
 from widrow.neuron.outputs import row_cost, to_descents
 from widrow.rules.base import Epochs, Progress, Rule

@@ -3,7 +3,7 @@
 import math
 
 from widrow.arrays import Floats
-from widrow.compiled import kernel
+from widrow.jit import kernel
 from widrow.neuron.loss import Loss
 
 

@@ -7,8 +7,8 @@ import numpy as np
 from numba.extending import get_cython_function_address
 
 from widrow.arrays import Floats
-from widrow.compiled import kernel
-from widrow.lanes import aligned_zeros
+from widrow.jit import kernel
+from widrow.jit.simd import aligned_zeros
 from widrow.rules.core.batch import Batch, dense_parts
 from widrow.rules.core.row import is_usable
 

@@ -11,11 +11,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from widrow.arrays import Floats
-from widrow.compiled import Record, kernel, piece, rare_piece
+from widrow.jit import Record, inline, kernel, noinline
+from widrow.jit.math import copy, flushed
 from widrow.rules.core.row import inner
 from widrow.rules.least_squares.factor import WIND_UP, Factor
 from widrow.rules.least_squares.squares import COUNT, FRACTIONS, MASS, RSS, Pile
-from widrow.scalars import copy, flushed
 
 
 @dataclass
@@ -31,7 +31,7 @@ class Scatter(Record):
     def start(cls, width: int) -> "Scatter":
         return cls(np.zeros((width, width)), np.zeros(width), np.zeros(2))
 
-    @piece
+    @inline
     def add(self, z: Floats, weight: float, forgetting: float) -> None:
         """Spoils z."""
         kept, totals = forgetting**2, self.mass_and_count
@@ -46,7 +46,7 @@ class Scatter(Record):
             for j in range(len(row)):
                 row[j] = flushed(kept * row[j] + gain * rest[j])
 
-    @piece
+    @inline
     def form(self, h: Floats) -> tuple[float, float]:
         """Return hᵀBh, and the size of its terms."""
         total, size = self.mass_and_count[0] * inner(h, self.means) ** 2, 0.0
@@ -73,7 +73,7 @@ class Evidence(Record):
     def of(cls, pile: Pile, *, has_noise: bool = True) -> "Evidence":
         return cls(pile, Scatter.start(0), has_noise, np.zeros((2, pile.uppers.shape[1])))
 
-    @rare_piece
+    @noinline
     def noise(self, k: int) -> tuple[float, float, int]:
         """Return output k's noise variance, its degrees of freedom, and the rank."""
         squares, rank, used = self.pile.of(k), 0, 0.0
@@ -99,7 +99,7 @@ class Evidence(Record):
         is_known = freedom > 0 and left > 0
         return (totals[RSS] / left, freedom, rank) if is_known else (math.nan, math.nan, rank)
 
-    @rare_piece
+    @noinline
     def variance(self, k: int, contrast: Floats) -> float:
         """Return it for a noise of 1: infinite if the rows leave it open, NaN if it has faded."""
         squares, (z, h) = self.pile.of(k), self._rows
@@ -122,7 +122,7 @@ class Evidence(Record):
         sandwich, terms = self.scatter.form(h)
         return sandwich if floored <= 1e-6 * v and sandwich >= 1e-12 * terms else math.nan
 
-    @piece
+    @inline
     def row_variance(self, x: Floats, constant: float) -> float:
         contrast = self.pile.of(0).scratch[0]
         contrast[0] = constant

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from widrow.arrays import Floats, Integers
-from widrow.compiled import piece
+from widrow.jit import inline
+from widrow.jit.math import copy
 from widrow.neuron.losses import Squared
 from widrow.rules.base import Problem
 from widrow.rules.core.batch import Batch
@@ -17,7 +18,6 @@ from widrow.rules.least_squares.evidence import Evidence
 from widrow.rules.least_squares.factor import check_size
 from widrow.rules.least_squares.least_norm import least_norm
 from widrow.rules.least_squares.squares import ORIGIN, Pile, Squares
-from widrow.scalars import copy
 
 
 @dataclass(kw_only=True)
@@ -52,11 +52,11 @@ class Exact(Learner):
     def dense_width(self) -> int:
         return len(self._basis) - 1
 
-    @piece
+    @inline
     def penalty_now(self) -> float:
         return self.l2
 
-    @piece
+    @inline
     def predict(self, x: Row, scores: Floats) -> None:
         self.refresh()
         for k in range(len(scores)):
@@ -67,7 +67,7 @@ class Exact(Learner):
                 )
             scores[k] = squares.totals[ORIGIN] + m if in_span else self.by_weights(x, k)
 
-    @piece
+    @inline
     def by_weights(self, x: Row, k: int) -> float:
         if self.solved_at[k] != self.rows[0]:
             self.work_out(k)
@@ -75,7 +75,7 @@ class Exact(Learner):
         product = DenseRow(x.values).dot_about(squares.shift[1:], w[1:])
         return float(squares.totals[ORIGIN] + (self.constant * w[0] + product))
 
-    @piece
+    @inline
     def predict_all(self, batch: Batch) -> None:
         self.refresh()
         for i in range(len(batch.scores)):
@@ -88,12 +88,12 @@ class Exact(Learner):
                 for k in range(len(scores)):
                     scores[k] = self.by_weights(x, k)
 
-    @piece
+    @inline
     def work_out(self, k: int) -> None:
         least_norm(self.solvable(k).factor, self.standardize, self.solutions[k], self._basis)
         self.solved_at[k] = self.rows[0]
 
-    @piece
+    @inline
     def solvable(self, k: int) -> Squares:
         """Return output k's squares, or a copy that has the penalty too."""
         if not self.l2:
@@ -102,7 +102,7 @@ class Exact(Learner):
         self._penalized.of(0).penalize(self.penalty_now(), self.standardize)
         return self._penalized.of(0)
 
-    @piece
+    @inline
     def solve(self, k: int, w: Floats) -> None:
         self.refresh()
         if self.solved_at[k] != self.rows[0]:

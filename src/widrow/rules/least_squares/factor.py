@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from widrow.arrays import Floats
-from widrow.compiled import Record, piece, rare_piece
 from widrow.errors import InputError
-from widrow.lanes import aligned_zeros, padded
+from widrow.jit import Record, inline, noinline
+from widrow.jit.simd import aligned_zeros, padded
 from widrow.rules.base import Problem
 from widrow.rules.core.row import inner
 
@@ -41,20 +41,20 @@ class Beyond(NamedTuple):
 
     least: float
 
-    @piece
+    @inline
     def opens(self, k: int, left: float, weight: float) -> bool:
         """`left` is the weighted square of what remains at pivot k, of rows of this `weight`."""
         return left > self.least
 
 
-@piece
+@inline
 def add_energy(energies: Floats, z: Floats, weight: float, forgetting: float) -> None:
     """Energies must not fade on zeros, or a rare level would lose its floor."""
     for j in range(len(energies)):
         energies[j] = (forgetting if z[j] != 0 else 1.0) * energies[j] + weight * z[j] * z[j]
 
 
-@piece
+@inline
 def faded(pivot: float, forgetting: float, energy: float) -> float:
     """Forget part of a pivot. The floor is the whole guard against wind-up."""
     return max(forgetting * pivot, WIND_UP * energy) if forgetting < 1 else pivot
@@ -67,7 +67,7 @@ class Factor(NamedTuple):
     diagonal: Floats
     theta: Floats
 
-    @rare_piece
+    @noinline
     def look(self, z: Floats, rank: Any) -> tuple[float, float, bool]:
         """Return z's score, v = zᵀ(ZᵀWZ)⁻¹z, and whether z is in the rows' span. Spoils z."""
         m, v, in_span = 0.0, 0.0, True
@@ -85,7 +85,7 @@ class Factor(NamedTuple):
                 rest[j] -= u * row[j]
         return m, v, in_span
 
-    @rare_piece
+    @noinline
     def insert(self, z: Floats, target: float, weight: float, mass: float, rank: Any) -> float:
         """Rotate in a row that stands for rows of this `mass`. Spoils z.
 
@@ -107,7 +107,7 @@ class Factor(NamedTuple):
                 return 0.0
         return w * target * target
 
-    @piece
+    @inline
     def substitute(self, w: Floats) -> None:
         """Solve Uw = θ. An empty pivot's weight is 0."""
         for k in range(len(w) - 1, -1, -1):
@@ -129,6 +129,6 @@ class Factors(Record):
         uppers = aligned_zeros(outputs * width, padded(width)).reshape(outputs, width, -1)
         return cls(uppers, problem.zeros(), problem.zeros())
 
-    @piece
+    @inline
     def of(self, k: int) -> Factor:
         return Factor(self.uppers[k], self.diagonals[k], self.thetas[k])

@@ -3,12 +3,12 @@
 import math
 
 from widrow.arrays import Floats
-from widrow.compiled import piece, rare_piece
+from widrow.jit import inline, noinline
 from widrow.rules.core.row import DenseRow, inner
 from widrow.rules.least_squares.factor import Factor
 
 
-@rare_piece
+@noinline
 def least_norm(factor: Factor, standardize: bool, w: Floats, scratch: Floats) -> None:
     """Write the solution of Uw = θ whose (standardised) weights have the least norm.
 
@@ -59,7 +59,7 @@ def least_norm(factor: Factor, standardize: bool, w: Floats, scratch: Floats) ->
     w[0] = theta[0] - inner(upper[0, 1:], w[1:])
 
 
-@piece
+@inline
 def _project_out(row: Floats, unit: Floats, start: int) -> None:
     overlap = inner(row[start:], unit[start:])
     row[0] -= overlap * unit[0]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from widrow.arrays import Floats, Integers
-from widrow.compiled import piece
+from widrow.jit import inline
 from widrow.rules.base import Problem
 from widrow.rules.core.batch import Batch
 from widrow.rules.core.row import Row, inner, is_usable
@@ -31,7 +31,7 @@ class Cumulative(Exact):
         unseen = Pile.start(int(problem.classifies and not problem.intercept), 1 + problem.features)
         return Exact.fields_for(problem, rule, l2) | {"unseen": unseen}
 
-    @piece
+    @inline
     def add_to_all(self, x: Row, targets: Floats, weight: float, forgetting: float) -> None:
         for k in range(len(targets) + len(self.unseen.totals)):
             is_seen = k < len(targets)
@@ -73,17 +73,17 @@ class LeastSquares(Cumulative):
             _sweep=Sweep.start(1 + problem.features),
         )
 
-    @piece
+    @inline
     def elapse(self, now: int) -> None:
         if self.rows[0]:
             self.fading[0] *= 2 ** ((self.clock[0] - now) / self.half_life)
         self.clock[0] = now
 
-    @piece
+    @inline
     def penalty_now(self) -> float:
         return self.l2 if self.standardize else float(self.l2 * self.fading[1])
 
-    @piece
+    @inline
     def update(self, x: Row, targets: Floats, weight: float, scores: Floats) -> None:
         forgetting = self.forgetting * self.fading[0]
         self.fading[0], self.fading[1] = 1.0, max(forgetting * self.fading[1], 1e-200)
@@ -91,7 +91,7 @@ class LeastSquares(Cumulative):
         if len(self.scatter.means):
             self.scatter.add(self.pile.of(0).shifted(x, self.constant).values, weight, forgetting)
 
-    @piece
+    @inline
     def learn(self, batch: Batch) -> int:
         count = len(batch.scores)
         for start in range(0, count, _SWEEP_ROWS):
@@ -101,7 +101,7 @@ class LeastSquares(Cumulative):
                 return row
         return count
 
-    @piece
+    @inline
     def sweep(self, batch: Batch, start: int, stop: int) -> int:
         """Learn these rows four at a time, if a sweep can. Return the first row left."""
         end, squares, total = stop - (stop - start) % 4, self.pile.of(0), 0

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from widrow.arrays import Floats, Integers, Mask
-from widrow.compiled import Record, kernel, piece
+from widrow.jit import Record, inline, kernel
 from widrow.rules.core.batch import Batch
 from widrow.rules.core.learner import Learner
 from widrow.rules.core.row import inner, is_usable
@@ -34,7 +34,7 @@ class Roller(Record):
         row = _roll(self, learner, evidence, batch, ticks, places, w, variances)
         return row if row < len(places) else np.isinf(variances)
 
-    @piece
+    @inline
     def record(self, place: int, w: Floats, noise: float, variances: Floats) -> None:
         is_void = False
         for j in range(len(variances)):

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from widrow.arrays import Floats
-from widrow.compiled import Record, kernel, piece, rare_piece
+from widrow.jit import Record, inline, kernel, noinline
+from widrow.jit.math import copy, flushed
 from widrow.rules.core.row import DenseRow, Row, inner
 from widrow.rules.least_squares.factor import ARITHMETIC, Beyond, Factor, add_energy, faded
-from widrow.scalars import copy, flushed
 
 ORIGIN, RSS, MASS, COUNT, FRACTIONS = range(5)
 """The totals: the target's shift; the residual sum of squares; the rows' weight and their
@@ -29,7 +29,7 @@ class Squares(NamedTuple):
     scratch: Floats
     """Two rows."""
 
-    @piece
+    @inline
     def shifted(self, x: Row, constant: float) -> DenseRow:
         """Return the constant and then x less the shift. The next call overwrites it."""
         z = self.scratch[0]
@@ -37,7 +37,7 @@ class Squares(NamedTuple):
         x.minus(self.shift[1:], z[1:])
         return DenseRow(z)
 
-    @rare_piece
+    @noinline
     def add(self, x: Row, target: float, weight: float, constant: float, forgetting: float) -> None:
         """Forget, then take in a row."""
         pivots, totals = self.factor.diagonal, self.totals
@@ -51,7 +51,7 @@ class Squares(NamedTuple):
         count_row(totals, weight, forgetting)
         totals[RSS] += self.factor.insert(z, target - totals[ORIGIN], weight, weight, self)
 
-    @piece
+    @inline
     def absorb(self, other: "Squares") -> None:
         """Take in other rows, by the rows of their factor. Row 0 holds their means."""
         upper, pivots, theta = other.factor
@@ -71,7 +71,7 @@ class Squares(NamedTuple):
                 target += other.totals[ORIGIN] - totals[ORIGIN] if k == 0 else 0.0
                 totals[RSS] += self.factor.insert(z, target, pivots[k], totals[MASS], self)
 
-    @piece
+    @inline
     def penalty(self, j: int, l2: float, standardize: bool) -> float:
         """Return the factor of feature j's w², which may be in units of the feature's spread."""
         if not (standardize and l2 and self.totals[MASS]):
@@ -82,7 +82,7 @@ class Squares(NamedTuple):
             spread += pivots[k] * upper[k, j] ** 2
         return float(l2 * spread / self.totals[MASS])
 
-    @rare_piece
+    @noinline
     def penalize(self, l2: float, standardize: bool) -> None:
         """Add the penalty's rows. That of feature j leaves the other features' spreads alone."""
         for j in range(len(self.shift) - 1, 0, -1):
@@ -92,7 +92,7 @@ class Squares(NamedTuple):
                 z[j] = 1.0
                 self.factor.insert(z, 0.0, weight, 0.0, Beyond(0.0))
 
-    @rare_piece
+    @noinline
     def opens(self, k: int, left: float, weight: float) -> bool:
         """Whether what is left at an empty pivot is more than rounding, in the column's units."""
         upper, energies = self.factor.upper, self.energies
@@ -118,7 +118,7 @@ class Squares(NamedTuple):
         return float(1 - left / whole) if whole > 0 else np.nan
 
 
-@piece
+@inline
 def count_row(totals: Floats, weight: float, forgetting: float) -> None:
     totals[RSS] = flushed(forgetting * totals[RSS])
     totals[MASS] = forgetting * totals[MASS] + weight
@@ -140,20 +140,20 @@ class Pile(Record):
         uppers, vectors = np.zeros((count, width, width)), np.zeros((count, 4, width))
         return cls(uppers, vectors, np.zeros((count, 5)), np.zeros((2, width)))
 
-    @piece
+    @inline
     def of(self, k: int) -> Squares:
         vectors = self.vectors[k]
         factor = Factor(self.uppers[k], vectors[_DIAGONAL], vectors[_THETA])
         return Squares(factor, vectors[_SHIFT], vectors[_ENERGIES], self.totals[k], self._scratch)
 
-    @piece
+    @inline
     def put(self, k: int, other: "Pile", i: int) -> None:
         """Make entry k a copy of the other's entry i."""
         copy(other.uppers[i].reshape(-1), self.uppers[k].reshape(-1))
         copy(other.vectors[i].reshape(-1), self.vectors[k].reshape(-1))
         copy(other.totals[i], self.totals[k])
 
-    @piece
+    @inline
     def clear(self, k: int) -> None:
         self.uppers[k], self.vectors[k], self.totals[k] = 0.0, 0.0, 0.0
 

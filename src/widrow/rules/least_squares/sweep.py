@@ -11,13 +11,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from widrow.arrays import Floats
-from widrow.compiled import Record, piece
-from widrow.lanes import LANES, aligned_zeros, load, padded, store
+from widrow.jit import Record, inline
+from widrow.jit.math import copy
+from widrow.jit.simd import LANES, aligned_zeros, load, padded, store
 from widrow.rules.core.batch import Batch
 from widrow.rules.core.row import is_usable, rotated
 from widrow.rules.least_squares.factor import ARITHMETIC, Factor, add_energy, faded
 from widrow.rules.least_squares.squares import ORIGIN, RSS, Squares, count_row
-from widrow.scalars import copy
 
 
 @dataclass
@@ -44,19 +44,19 @@ class Sweep(Record):
         )
         return cls(square, diagonal, theta, rows, energies, np.zeros(5), np.zeros((4, 4)))
 
-    @piece
+    @inline
     def take(self, squares: Squares) -> None:
         _copy_factor(squares.factor, Factor(self.upper, self.diagonal, self.theta))
         copy(squares.energies, self.energies[4])
         copy(squares.totals, self.totals)
 
-    @piece
+    @inline
     def give(self, squares: Squares) -> None:
         _copy_factor(Factor(self.upper, self.diagonal, self.theta), squares.factor)
         copy(self.energies[4, : len(self.theta)], squares.energies)
         copy(self.totals, squares.totals)
 
-    @piece
+    @inline
     def absorb(
         self, batch: Batch, i: int, constant: float, shift: Floats, forgetting: float
     ) -> int:
@@ -101,7 +101,7 @@ class Sweep(Record):
         scores[2, 0], scores[3, 0] = origin + m2, origin + m3
         return learned
 
-    @piece
+    @inline
     def stage(
         self, batch: Batch, i: int, r: int, constant: float, shift: Floats, forgetting: float
     ) -> None:
@@ -125,17 +125,17 @@ class Sweep(Record):
             for j in range(0, len(z), LANES):
                 store(after, j, load(before, j) + weight * load(z, j) * load(z, j))
 
-    @piece
+    @inline
     def given(self, r: int) -> tuple[float, float, float, float]:
         return self.staged[r, 0], self.staged[r, 1], self.staged[r, 2], self.staged[r, 3]
 
 
-@piece
+@inline
 def _misfit(w: float, y: float, m: float) -> float:
     return w * (y - m) ** 2 if w > 0 else 0.0
 
 
-@piece
+@inline
 def _rotation(
     d: float, theta: float, u: float, w: float, y: float, m: float
 ) -> tuple[float, float, float, float, float]:
@@ -146,7 +146,7 @@ def _rotation(
     return new, a * theta + b * (y - m), a, b, m + u * theta
 
 
-@piece
+@inline
 def _copy_factor(source: Factor, to: Factor) -> None:
     width = len(source.diagonal)
     copy(source.diagonal, to.diagonal)

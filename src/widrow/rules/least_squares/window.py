@@ -11,8 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from widrow.arrays import Floats, Integers
-from widrow.compiled import piece, rare_piece
 from widrow.errors import InputError
+from widrow.jit import inline, noinline
 from widrow.rules.base import Problem
 from widrow.rules.core.row import DenseRow, Row
 from widrow.rules.least_squares.exact import Exact
@@ -75,12 +75,12 @@ class Windowed(Exact):
             _marks=np.array(_UNBUILT),
         )
 
-    @piece
+    @inline
     def elapse(self, now: int) -> None:
         if self.is_timed:
             self.move_to(now)
 
-    @piece
+    @inline
     def move_to(self, now: int) -> None:
         ends, self.clock[0] = self.ends, now
         while ends[_OLDEST] < ends[_NEXT]:
@@ -88,7 +88,7 @@ class Windowed(Exact):
                 break
             ends[_OLDEST], self._marks[_IS_MERGED] = ends[_OLDEST] + 1, False
 
-    @piece
+    @inline
     def update(self, x: Row, targets: Floats, weight: float, scores: Floats) -> None:
         self.move_to(self.clock[0] if self.is_timed else self.rows[0])
         slot = self.ends[_NEXT] % len(self.times)
@@ -100,12 +100,12 @@ class Windowed(Exact):
         self.row_weights[slot], self.times[slot] = weight, self.clock[0]
         self.ends[_NEXT], self._marks[_IS_MERGED] = self.ends[_NEXT] + 1, False
 
-    @piece
+    @inline
     def refresh(self) -> None:
         if not self._marks[_IS_MERGED]:
             self.merge_parts()
 
-    @rare_piece
+    @noinline
     def merge_parts(self) -> None:
         ends, marks, length = self.ends, self._marks, len(self.times)
         is_stale = ends[_CUT] < ends[_OLDEST] or marks[_ADDED] < 0
@@ -131,7 +131,7 @@ class Windowed(Exact):
             self.solved_at[k], self.pile.totals[k, FRACTIONS] = -1, self.fractions[0]
         marks[_ADDED], marks[_IS_MERGED] = stop, True
 
-    @piece
+    @inline
     def add_stored(self, pile: Pile, entry: int, k: int, slot: int) -> None:
         x, weight = DenseRow(self.inputs[slot]), self.row_weights[slot]
         pile.of(entry).add(x, self.targets[k, slot], weight, self.constant, 1.0)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from widrow.arrays import Floats, Integers
-from widrow.compiled import Record, kernel, piece
+from widrow.jit import Record, inline, kernel
 from widrow.rules.core.batch import DenseRows, Rows, SparseRows
 from widrow.rules.margins import rounded
 from widrow.rules.margins.dual import Dual, Solver
@@ -88,7 +88,7 @@ class Sweeps(Record):
     stiffness: float
     """The bias that rows see is the multiplier plus this times Σβ."""
 
-    @piece
+    @inline
     def sweep(self, order: Integers, count: int, slack: float) -> tuple[int, float]:
         """Step on each row, and put last those that are settled by more than `slack`.
 

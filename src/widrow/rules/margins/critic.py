@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from widrow.arrays import Floats
-from widrow.compiled import Record, piece, rare_piece
+from widrow.jit import Record, inline, noinline
 from widrow.neuron.loss import Loss
 from widrow.rules.core.row import DenseRow
 from widrow.rules.core.scalers import Centred
@@ -42,13 +42,13 @@ class Critic(Record):
     With no offset beside it, the likeliest class is always the one that is predicted.
     """
 
-    @piece
+    @inline
     def unit(self) -> float:
         """Return what C and ε are measured in."""
         variance = self.spread.variance(0)
         return math.sqrt(variance) if self.scales_target and variance > 0 else 1.0
 
-    @piece
+    @inline
     def excess(self, score: float, y: float) -> float:
         """Return the change in the score that would leave the row with no loss."""
         error, epsilon = y - score, self.epsilon * self.unit()
@@ -56,7 +56,7 @@ class Critic(Record):
             return error if error * y > 0 else 0.0
         return error - max(min(error, epsilon), -epsilon)
 
-    @rare_piece
+    @noinline
     def pull(self, excess: float, variance: float, weight: float) -> tuple[float, float]:
         """Return the row's β, as a step on the dual from a belief, and the precision that it adds.
 
@@ -68,12 +68,12 @@ class Critic(Record):
         typical = 1.0 if self.classifies else abs(excess) + self.epsilon * self.unit()
         return math.copysign(size, excess), size / typical
 
-    @piece
+    @inline
     def precision(self, size: Any) -> Any:
         """Return what a fit's support vectors add, for these sizes of β."""
         return size / (1.0 if self.classifies else (0.1 + self.epsilon) * self.unit())
 
-    @rare_piece
+    @noinline
     def observe(self, scores: Floats, targets: Floats) -> None:
         """Take a Newton step on the sharpness, from scores that have not yet seen their targets."""
         if not self.classifies:

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from widrow.arrays import Floats, Integers, Mask
-from widrow.compiled import Record, piece
+from widrow.jit import Record, inline
 
 
 @dataclass
@@ -43,14 +43,14 @@ class Dual(Record):
         self.up[:] = np.where(beta < self.high, np.where(beta < 0, epsilon, -epsilon), -math.inf)
         self.down[:] = np.where(beta > self.low, np.where(beta > 0, -epsilon, epsilon), math.inf)
 
-    @piece
+    @inline
     def limit(self, i: int, direction: float) -> float:
         """Return how far β[i] may go before a bound, or the kink at 0."""
         if direction > 0:
             return 0.0 if self.beta[i] < 0 else float(self.high[i])
         return 0.0 if self.beta[i] > 0 else float(self.low[i])
 
-    @piece
+    @inline
     def move(self, i: int, step: float) -> float:
         """Add to β[i], landing exactly on a limit that the step reaches. Return the change."""
         before, limit = self.beta[i], self.limit(i, step)

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from widrow.arrays import Floats, Integers
-from widrow.compiled import piece
 from widrow.display import figure
 from widrow.errors import NoSuchPart
+from widrow.jit import inline
+from widrow.jit.math import copy
 from widrow.rules.core.learner import Learner
 from widrow.rules.core.row import Row
 from widrow.rules.core.scalers import Scaler
 from widrow.rules.margins.critic import Critic
-from widrow.scalars import copy
 
 
 @dataclass(kw_only=True)
@@ -34,17 +34,17 @@ class Plane(Learner):
     """How many rows have gone to the ring."""
     _scores: Floats
 
-    @piece
+    @inline
     def predict(self, x: Row, scores: Floats) -> None:
         z = self.scaler.standardized(x)
         for k in range(len(scores)):
             scores[k] = self.score(z, k) * self.critic.sharpness[0]
 
-    @piece
+    @inline
     def score(self, z: Row, k: int) -> float:
         return float(self.origin[k, 0] + self.weights[k, 0] + z.dot(self.weights[k, 1:]))
 
-    @piece
+    @inline
     def update(self, x: Row, targets: Floats, weight: float, scores: Floats) -> None:
         self.scaler.measure(x)
         z, scores, is_support = self.scaler.standardized(x), self._scores, False
@@ -62,7 +62,7 @@ class Plane(Learner):
             x.add_to(vector, 1.0)
             self.later[0] += 1
 
-    @piece
+    @inline
     def step(self, z: Row, w: Floats, precisions: Floats, excess: float, weight: float) -> None:
         variance = self.constant * _doubt(precisions[0])
         for entry in range(len(z.values)):
@@ -75,7 +75,7 @@ class Plane(Learner):
             w[j] += beta * value * _doubt(precisions[j])
             precisions[j] += precision * value * value
 
-    @piece
+    @inline
     def solve(self, k: int, w: Floats) -> None:
         copy(self.weights[k], w)
         self.scaler.unscale(w)
@@ -128,7 +128,7 @@ class Plane(Learner):
             raise ValueError("its count of support vectors is negative")
 
 
-@piece
+@inline
 def _doubt(precision: float) -> float:
     """Return a weight's variance. Correlated features tell less than their precisions add up to."""
     return 1 / (1 + math.sqrt(precision * math.sqrt(precision)))

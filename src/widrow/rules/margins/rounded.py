@@ -7,7 +7,7 @@ in a few steps. Each time the stiffness grows tenfold, that β is nearer the dua
 import numpy as np
 
 from widrow.arrays import Floats
-from widrow.compiled import kernel
+from widrow.jit import kernel
 from widrow.rules.margins.dual import Dual
 
 MOST_FEATURES = 500

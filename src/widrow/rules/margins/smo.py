@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from widrow.arrays import Floats, Integers
-from widrow.compiled import Record, kernel, piece, rare_piece
+from widrow.jit import Record, inline, kernel, noinline
 from widrow.rules.margins.dual import Dual, Solver
 from widrow.rules.mercer.metric import Metric, as_blocks, in_whole_blocks
 
@@ -99,7 +99,7 @@ class Columns(Record):
     last_used: Integers
     """For each slot, and then the clock."""
 
-    @rare_piece
+    @noinline
     def slot(self, i: int) -> int:
         """Return where column i is. The column that was asked for before it stays too."""
         if self.slots[i] < 0:
@@ -115,7 +115,7 @@ class Columns(Record):
         return int(self.slots[i])
 
 
-@piece
+@inline
 def _ranked(value: float, place: int) -> int:
     """Return a whole number that sorts as `value` does, to eight digits, and ends in `place`.
 
@@ -131,7 +131,7 @@ class Pairs(Record):
     columns: Columns
     diagonal: Floats
 
-    @piece
+    @inline
     def extremes(self, middle: float) -> tuple[int, int]:
         """Return the rows of the greatest rise and the least fall, which are about `middle`."""
         r, up, down = self.dual.residuals, self.dual.up, self.dual.down
@@ -141,7 +141,7 @@ class Pairs(Record):
             bottom = max(bottom, _ranked((middle - r[t]) - down[t], t))
         return top & _PLACE, bottom & _PLACE
 
-    @piece
+    @inline
     def partner(self, i: int, column: Floats) -> int:
         """Return the row whose fall gains most, beside row i's rise."""
         r, down, diagonal, best = self.dual.residuals, self.dual.down, self.diagonal, 0
@@ -151,7 +151,7 @@ class Pairs(Record):
             best = max(best, _ranked(slope * slope / abs(own + diagonal[t] - 2 * column[t]), t))
         return best & _PLACE
 
-    @piece
+    @inline
     def step_pair(self, i: int) -> None:
         dual, cache = self.dual, self.columns.cache
         first = cache[self.columns.slot(i)]
@@ -164,7 +164,7 @@ class Pairs(Record):
         for t in range(len(r)):
             r[t] -= rise * first[t] + fall * second[t]
 
-    @piece
+    @inline
     def step_alone(self, i: int, slope: float) -> None:
         column, r = self.columns.cache[self.columns.slot(i)], self.dual.residuals
         change = self.dual.move(i, slope / (self.diagonal[i] + 1e-100))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from widrow.arrays import Floats
-from widrow.compiled import piece, rare_piece
+from widrow.jit import inline, noinline
 from widrow.rules.core.row import inner
 from widrow.rules.margins.critic import Critic
 from widrow.rules.mercer.machine import Machine
@@ -27,7 +27,7 @@ class Surface(Machine):
     """What the origin and the fit gave the last row."""
     _scores: Floats
 
-    @rare_piece
+    @noinline
     def finish(self, x: Floats, scores: Floats) -> None:
         metric = self.dictionary.basis.metric
         metric.compare(x, self.fitted, self.betas.shape[1], self._similarities)
@@ -35,7 +35,7 @@ class Surface(Machine):
             self._fixed[k] = inner(self.betas[k], self._similarities)
             scores[k] = (scores[k] + self._fixed[k] + self.origin[k, 0]) * self.critic.sharpness[0]
 
-    @piece
+    @inline
     def correct(self, x: Floats, targets: Floats, weight: float) -> None:
         dictionary, g, scores = self.dictionary, self._g, self._scores
         if dictionary.basis.size[0] == 0 and self.betas.shape[1]:
@@ -53,7 +53,7 @@ class Surface(Machine):
                 precision = max(precision, own)
             dictionary.absorb(x, g, precision, variance)
 
-    @rare_piece
+    @noinline
     def recall(self) -> None:
         """Be as sure of the fit as its support vectors warrant, from an even sample of them."""
         count, basis = self.betas.shape[1], self.dictionary.basis

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from widrow.arrays import Floats, Integers
-from widrow.compiled import Record, piece, rare_piece
+from widrow.jit import Record, inline, noinline
+from widrow.jit.math import copy
 from widrow.rules.core.row import DenseRow, inner
 from widrow.rules.mercer.metric import Metric, empty_blocks, get_row, in_whole_blocks, put_row
-from widrow.scalars import copy
 
 _NUGGET = 1e-11
 """This share of k(x, x) is added to the diagonal of K, so that rounding leaves it positive."""
@@ -42,27 +42,27 @@ class Basis(Record):
         scratch = np.zeros(features), np.zeros(in_whole_blocks(room)), np.zeros((2, room))
         return cls(metric, bias, size, *stored, *scratch)
 
-    @piece
+    @inline
     def compare(self, x: Floats, k: Floats) -> None:
         """Write the kernel of x with each stored row."""
         self.metric.compare(x, self.blocks, self.size[0], k)
         for i in range(self.size[0]):
             k[i] += self.bias
 
-    @rare_piece
+    @noinline
     def forward(self, v: Floats) -> None:
         """v ← L⁻¹·v."""
         for i in range(self.size[0]):
             v[i] = (v[i] - inner(self.lower[i, :i], v)) / self.lower[i, i]
 
-    @rare_piece
+    @noinline
     def backward(self, v: Floats) -> None:
         """v ← L⁻ᵀ·v, which turns weights on the coordinates into weights on the rows."""
         for i in range(self.size[0] - 1, -1, -1):
             v[i] /= self.lower[i, i]
             DenseRow(self.lower[i, :i]).add_to(v, -v[i])
 
-    @piece
+    @inline
     def append(self, x: Floats, phi: Floats, novelty: float, own: float) -> float:
         """Store a row, given its coordinates and k(x, x). Return its coordinate on the new axis."""
         n, pivot = self.size[0], novelty + _NUGGET * own
@@ -76,7 +76,7 @@ class Basis(Record):
         self.size[0] += 1
         return float(novelty / self.lower[n, n])
 
-    @piece
+    @inline
     def remove(self, place: int) -> int:
         """Drop a row, and return the new place of the one that is most like it.
 
@@ -99,7 +99,7 @@ class Basis(Record):
         self.size[0] = n
         return heir
 
-    @piece
+    @inline
     def move_up(self, i: int, place: int) -> None:
         """Put row i + 1 in place i, with a rotation that keeps L triangular."""
         get_row(self.blocks, i + 1, self._x)
@@ -111,7 +111,7 @@ class Basis(Record):
         self._turns[0, i], self._turns[1, i] = row[i] / length, row[i + 1] / length
         row[i], row[i + 1] = length, 0.0
 
-    @rare_piece
+    @noinline
     def turn(self, v: Floats, start: int, stop: int) -> None:
         """Take coordinates through these rotations of `remove`."""
         carried = v[start]
@@ -120,7 +120,7 @@ class Basis(Record):
             v[i], carried = cos * carried + sin * following, cos * following - sin * carried
         v[stop] = carried
 
-    @piece
+    @inline
     def turn_rows(self, matrix: Floats, start: int, stop: int) -> None:
         """Do the same to each column of a matrix."""
         for i in range(start, stop):

@@ -10,11 +10,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from widrow.arrays import Floats
-from widrow.compiled import Record, piece, rare_piece
+from widrow.jit import Record, inline, noinline
+from widrow.jit.math import copy
 from widrow.rules.core.row import DenseRow, inner
 from widrow.rules.mercer.basis import Basis
 from widrow.rules.mercer.metric import Metric, in_whole_blocks
-from widrow.scalars import copy
 
 _NOVEL = 1e-9
 """A row is stored only if its novelty is above this share of k(x, x)."""
@@ -47,7 +47,7 @@ class Dictionary(Record):
         scratch = *np.zeros((2, in_whole_blocks(room))), np.zeros((outputs, room)), np.zeros(3)
         return cls(Basis.start(metric, bias, room), *belief, *scratch)
 
-    @rare_piece
+    @noinline
     def look(self, x: Floats) -> None:
         basis, phi, nearest = self.basis, self._phi[: self.basis.size[0]], 0
         basis.compare(x, self._phi)
@@ -57,23 +57,23 @@ class Dictionary(Record):
         own = basis.metric.with_itself(x) + basis.bias
         self._row[0], self._row[1], self._row[2] = own, own - inner(phi, phi), nearest
 
-    @piece
+    @inline
     def is_sound(self) -> bool:
         """Whether the kernel is finite and meets Mercer's condition, on the row and the basis."""
         return bool(_NEGATIVE * abs(self._row[0]) <= self._row[1] < math.inf)
 
-    @piece
+    @inline
     def mean(self, k: int) -> float:
         return inner(self._phi[: self.basis.size[0]], self.means[k])
 
-    @rare_piece
+    @noinline
     def variance(self) -> float:
         phi = self._phi[: self.basis.size[0]]
         for i in range(len(phi)):
             self._pull[i] = inner(phi, self.covariance[i])
         return float(max(inner(phi, self._pull), 0.0) + max(self._row[1], 0.0))
 
-    @rare_piece
+    @noinline
     def absorb(self, x: Floats, g: Floats, precision: float, variance: float) -> None:
         """Add g[k]·variance to each output's mean at the row, and `precision` to the belief."""
         if self.deserves_a_place(inner(g, g) * self._row[1]):
@@ -88,7 +88,7 @@ class Dictionary(Record):
         if n == len(self.masses):
             self.evict()
 
-    @piece
+    @inline
     def deserves_a_place(self, worth: float) -> bool:
         """A row's worth is the squared norm that the function would lose with it."""
         if not self._row[1] > _NOVEL * self._row[0]:
@@ -96,14 +96,14 @@ class Dictionary(Record):
         self.cheapest[0] *= 0.99  # so that a figure that has gone stale is renewed
         return bool(self.basis.size[0] + 1 < len(self.masses) or worth > self.cheapest[0])
 
-    @piece
+    @inline
     def extend(self, x: Floats) -> None:
         n = self.basis.size[0]
         self._pull[n] = self.basis.append(x, self._phi, self._row[1], self._row[0])
         self.means[:, n], self.covariance[n, :], self.covariance[:, n] = 0.0, 0.0, 0.0
         self.covariance[n, n], self.masses[n], self._row[2] = 1.0, 0.0, n
 
-    @rare_piece
+    @noinline
     def evict(self) -> None:
         """Project the function on all rows but the one that it needs least."""
         self.solve()
@@ -123,14 +123,14 @@ class Dictionary(Record):
         for i in range(n):
             self.basis.turn(self.covariance[i], place, n)
 
-    @rare_piece
+    @noinline
     def solve(self) -> None:
         """Write each output's weights on the stored rows to `_alphas`."""
         for k in range(len(self.means)):
             copy(self.means[k], self._alphas[k])
             self.basis.backward(self._alphas[k])
 
-    @rare_piece
+    @noinline
     def tell(self, x: Floats, values: Floats, precision: float) -> None:
         """Learn by least squares that the outputs at x have these values, which it overwrites."""
         self.look(x)

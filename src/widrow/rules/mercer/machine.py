@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from widrow.arrays import Floats, Integers
-from widrow.compiled import piece, rare_piece
+from widrow.jit import inline, noinline
 from widrow.rules.core.batch import Batch
 from widrow.rules.core.learner import Nonlinear
 from widrow.rules.core.row import Row, inner, is_usable
@@ -36,20 +36,20 @@ class Machine(Nonlinear):
         """Learn the row that the dictionary has looked at."""
         raise NotImplementedError
 
-    @piece
+    @inline
     def finish(self, x: Floats, scores: Floats) -> None:
         """Turn the dictionary's means into scores."""
         for k in range(len(scores)):
             scores[k] += self.origin[k, 0]
 
-    @piece
+    @inline
     def predict(self, x: Row, scores: Floats) -> None:
         self.dictionary.look(x.values)
         for k in range(len(scores)):
             scores[k] = self.dictionary.mean(k)
         self.finish(x.values, scores)
 
-    @piece
+    @inline
     def predict_all(self, batch: Batch) -> None:
         dictionary = self.dictionary
         dictionary.solve()  # each row then costs O(budget), and not its square
@@ -64,11 +64,11 @@ class Machine(Nonlinear):
                 scores[k] = inner(alphas[k, : dictionary.basis.size[0]], similarities)
             self.finish(x.values, scores)
 
-    @piece
+    @inline
     def runs_away(self, x: Row, targets: Floats, gain: float, scores: Floats) -> bool:
         return not self.dictionary.is_sound()
 
-    @piece
+    @inline
     def update(self, x: Row, targets: Floats, weight: float, scores: Floats) -> None:
         self.scaler.measure(x)
         has_moved = self.standardize and self.wake()
@@ -82,7 +82,7 @@ class Machine(Nonlinear):
             self.dictionary.look(x.values)
         self.correct(x.values, targets, weight)
 
-    @piece
+    @inline
     def wake(self) -> bool:
         """Give units to features that vary for the first time. The stored rows agree on those."""
         metric, has_moved = self.dictionary.basis.metric, False
@@ -92,12 +92,12 @@ class Machine(Nonlinear):
                 has_moved = True
         return has_moved
 
-    @piece
+    @inline
     def precision(self, j: int) -> float:
         variance = self.scaler.variance(j)
         return (1 / variance if variance > 1e-300 else 0.0) if self.standardize else 1.0
 
-    @rare_piece
+    @noinline
     def gamma(self, share: float) -> float:
         """Return the rule's own, or this share of one over the rows' total variance."""
         total = 0.0
@@ -105,14 +105,14 @@ class Machine(Nonlinear):
             total += self.precision(j) * self.scaler.squares[j] / self.scaler.count[0]
         return share / total if total > 1e-300 else float(self.dictionary.basis.metric.gamma[0])
 
-    @piece
+    @inline
     def caution(self) -> float:
         """Return a share for `gamma`. A few rows can make a scale far too small by chance, and a
         power of the dot product would then throw the next prediction far out."""
         uses_dot = self.dictionary.basis.metric.similarity.uses()[0]
         return float(min(self.rows[0] / _WARM_UP, 1.0) ** 4) if uses_dot else 1.0
 
-    @rare_piece
+    @noinline
     def is_stale(self) -> bool:
         metric = self.dictionary.basis.metric
         ratio = metric.gamma[0] / self.gamma(self.caution())
@@ -124,7 +124,7 @@ class Machine(Nonlinear):
             is_stale |= metric.similarity.uses()[0] and metric.precisions[j] * drift**2 > math.e / 9
         return bool(is_stale)
 
-    @piece
+    @inline
     def adopt_units(self, share: float) -> None:
         """Set the metric from the features' statistics. The dictionary must be empty."""
         metric = self.dictionary.basis.metric
@@ -133,7 +133,7 @@ class Machine(Nonlinear):
             metric.precisions[j] = self.precision(j)
             metric.centre[j] = self.scaler.shift[j] + self.scaler.means[j]
 
-    @rare_piece
+    @noinline
     def retell(self) -> None:
         """Start afresh in today's units, and learn the stored rows' values as they stand."""
         dictionary, basis = self.dictionary, self.dictionary.basis

@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from widrow.arrays import Floats
-from widrow.compiled import Record, kernel, piece, rare_piece
-from widrow.lanes import LANES, aligned_zeros, full_like, load, store, zeros_like
+from widrow.jit import Record, inline, kernel, noinline
+from widrow.jit.simd import LANES, aligned_zeros, full_like, load, store, zeros_like
 from widrow.rules.core.row import inner
 from widrow.rules.mercer.similarity import Similarity
 from widrow.threads import in_order
@@ -43,13 +43,13 @@ def as_rows(blocks: Floats, count: int) -> Floats:
     return blocks[np.arange(count) // BLOCK, :, np.arange(count) % BLOCK]
 
 
-@piece
+@inline
 def get_row(blocks: Floats, i: int, x: Floats) -> None:
     for j in range(len(x)):
         x[j] = blocks[i // BLOCK, j, i % BLOCK]
 
 
-@piece
+@inline
 def put_row(blocks: Floats, i: int, x: Floats) -> None:
     for j in range(len(x)):
         blocks[i // BLOCK, j, i % BLOCK] = x[j]
@@ -73,7 +73,7 @@ class Metric(Record):
         units = np.zeros(features), np.full(features, precision)
         return cls(similarity, np.full(1, gamma), *units, *aligned_zeros(2, BLOCK))
 
-    @rare_piece
+    @noinline
     def compare(self, x: Floats, blocks: Floats, count: int, out: Floats) -> None:
         """Write k(x, row) for the first `count` rows. `out` must have room for whole blocks."""
         uses_dot, uses_distance = self.similarity.uses()
@@ -85,7 +85,7 @@ class Metric(Record):
             values = out[b * BLOCK : (b + 1) * BLOCK]
             self.similarity.apply(self.gamma[0], self._dots, self._squares, values)
 
-    @rare_piece
+    @noinline
     def with_itself(self, x: Floats) -> float:
         """Return k(x, x)."""
         self._dots[0] = self._squares[0] = 0.0
@@ -94,7 +94,7 @@ class Metric(Record):
         self.similarity.apply(self.gamma[0], self._dots, self._squares, self._dots[1:2])
         return float(self._dots[1])
 
-    @piece
+    @inline
     def multiply(self, x: Floats, block: Floats) -> None:
         a = b = c = d = zeros_like(x)
         for j in range(len(x)):
@@ -106,7 +106,7 @@ class Metric(Record):
             d = d + factor * (load(values, 3 * LANES) - centre)
         _store_four(self._dots, a, b, c, d)
 
-    @piece
+    @inline
     def subtract(self, x: Floats, block: Floats) -> None:
         a = b = c = d = zeros_like(x)
         for j in range(len(x)):
@@ -145,7 +145,7 @@ class Metric(Record):
         return out
 
 
-@piece
+@inline
 def _store_four(out: Floats, a: Floats, b: Floats, c: Floats, d: Floats) -> None:
     store(out, 0, a)
     store(out, LANES, b)

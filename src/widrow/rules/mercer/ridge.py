@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from widrow.arrays import Floats
-from widrow.compiled import kernel, piece
+from widrow.jit import inline, kernel
+from widrow.jit.math import copy
 from widrow.rules.core.row import DenseRow
 from widrow.rules.core.scalers import Centred
 from widrow.rules.mercer.machine import Machine
-from widrow.scalars import copy
 
 _LEAST_NOISE, _MEMORY, _TRUST = 1e-8, 100, 0.2
 _PART = 2_048
@@ -27,7 +27,7 @@ class Ridge(Machine):
     recent: Floats
     """A running mean of that output's squared errors."""
 
-    @piece
+    @inline
     def correct(self, x: Floats, targets: Floats, weight: float) -> None:
         dictionary, g = self.dictionary, self._g
         for k in range(len(g)):
@@ -41,7 +41,7 @@ class Ridge(Machine):
         for i in range(dictionary.basis.size[0]):
             dictionary.covariance[i, i] += self.drift
 
-    @piece
+    @inline
     def noise(self) -> float:
         """Return `l2`, or a part of the share of the targets' variance that is unexplained."""
         variance = self.spread.squares[0] / self.spread.count[0]

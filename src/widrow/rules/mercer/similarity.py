@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from widrow.arrays import Floats
-from widrow.compiled import Record, piece
-from widrow.series import decay
+from widrow.jit import Record, inline
+from widrow.jit.math import decay
 
 
 class Similarity(Record):
@@ -26,11 +26,11 @@ class Named(Similarity):
     degree: int = 0
     coef0: float = 0.0
 
-    @piece
+    @inline
     def uses(self) -> tuple[bool, bool]:
         return self.degree > 0, self.degree == 0
 
-    @piece
+    @inline
     def apply(self, gamma: float, dots: Floats, squares: Floats, out: Floats) -> None:
         if self.degree == 0:
             for i in range(len(out)):

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import sympy
 
 from widrow.arrays import Floats
-from widrow.compiled import piece
 from widrow.errors import InputError, quoted
 from widrow.formula import Formula
+from widrow.jit import inline
 from widrow.neuron.source import as_piece, method_source
 from widrow.rules.mercer.similarity import Similarity
 
@@ -27,11 +27,11 @@ class Formulated(Similarity):
     def value(self, dot: float, distance: float, gamma: float) -> float:
         raise NotImplementedError
 
-    @piece
+    @inline
     def uses(self) -> tuple[bool, bool]:
         return self.uses_dot, self.uses_distance
 
-    @piece
+    @inline
     def apply(self, gamma: float, dots: Floats, squares: Floats, out: Floats) -> None:
         for i in range(len(out)):
             out[i] = self.value(dots[i], math.sqrt(squares[i]), gamma)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from widrow.arrays import Floats, Integers
-from widrow.compiled import piece, rare_piece
+from widrow.jit import inline, noinline
 from widrow.neuron.activations import Activation
 from widrow.neuron.outputs import to_descents
 from widrow.neuron.schedules import Schedule
@@ -58,11 +58,11 @@ class Network(Nonlinear):
     _deltas: Floats
     _g: Floats
 
-    @piece
+    @inline
     def predict(self, x: Row, scores: Floats) -> None:
         self.forward(self.scaler.standardized(x), scores)
 
-    @rare_piece
+    @noinline
     def forward(self, z: Row, scores: Floats) -> None:
         widths = self._widths
         _weigh(self.first, z, self._sums[0, : widths[0]])
@@ -76,16 +76,16 @@ class Network(Nonlinear):
         for k in range(len(scores)):
             scores[k] = self.level() + self.unit() * scores[k]
 
-    @piece
+    @inline
     def level(self) -> float:
         return self.constant * (self.spread.shift_of(0) + self.spread.mean_of(0))
 
-    @piece
+    @inline
     def unit(self) -> float:
         variance = self.spread.variance(0)
         return math.sqrt(variance) if variance > 0 else 1.0
 
-    @piece
+    @inline
     def update(self, x: Row, targets: Floats, weight: float, scores: Floats) -> None:
         self.scaler.measure(x)
         if self.scales_target:
@@ -106,7 +106,7 @@ class Network(Nonlinear):
         )
         self.backward(z, g)
 
-    @rare_piece
+    @noinline
     def backward(self, z: Row, g: Floats) -> None:
         """The delta rule, layer by layer. `g` is -∂L/∂v of each output."""
         widths, above, deltas, energies = self._widths, self.last, g, self.last_energies
@@ -124,7 +124,7 @@ class Network(Nonlinear):
             deltas, energies = below, self.energies[layer]
         self.descend(above, z, 1.0, deltas, energies)
 
-    @rare_piece
+    @noinline
     def descend(self, layer: Floats, z: Row, constant: float, g: Floats, energies: Floats) -> None:
         """With no step size, a unit's step is 1/√rows long, when its gradient is of usual size."""
         length, share = constant + z.energy(), 1 / min(self.counts[_UPDATES], _MEMORY)
@@ -137,7 +137,7 @@ class Network(Nonlinear):
             layer[h, 0] += step_size * g[h] * constant
             z.add_to(layer[h, 1:], step_size * g[h])
 
-    @piece
+    @inline
     def runs_away(self, x: Row, targets: Floats, gain: float, scores: Floats) -> bool:
         """A wild feature gives a wild score too, so it is the weights that are judged."""
         limit = 1e6 * (1 + max(self.counts[_LARGEST], abs(targets[0])) * (not self.scales_target))
@@ -197,7 +197,7 @@ class Network(Nonlinear):
         return f"The network has layers of {sizes} units."
 
 
-@piece
+@inline
 def _weigh(layer: Floats, z: Row, sums: Floats) -> None:
     for h in range(len(sums)):
         sums[h] = layer[h, 0] + z.dot(layer[h, 1:])

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from widrow.arrays import Floats
-from widrow.compiled import kernel, piece
+from widrow.jit import inline, kernel
+from widrow.jit.math import copy
 from widrow.neuron.loss import Loss
 from widrow.neuron.losses import LogLoss
 from widrow.neuron.outputs import to_descents
@@ -17,7 +18,6 @@ from widrow.rules.core.batch import Batch
 from widrow.rules.core.row import Row, is_usable
 from widrow.rules.core.scalers import scaler_for
 from widrow.rules.fitting.epochs import Stepper
-from widrow.scalars import copy
 
 
 @dataclass(kw_only=True)
@@ -60,13 +60,13 @@ class Descent(Stepper):
             "_descents": np.zeros(problem.outputs),
         }
 
-    @piece
+    @inline
     def predict(self, x: Row, scores: Floats) -> None:
         z = self.scaler.standardized(x)
         for k in range(len(scores)):
             scores[k] = self.offset(x, k) + self.reported_score(z, k)
 
-    @piece
+    @inline
     def update(self, x: Row, targets: Floats, weight: float, scores: Floats) -> None:
         if self.measures:
             self.scaler.measure(x)
@@ -80,7 +80,7 @@ class Descent(Stepper):
         to_descents(self.loss, self.softmax, g, targets, self.weigh(z, weight))
         self.move(z, g)
 
-    @piece
+    @inline
     def weigh(self, z: Row, weight: float) -> float:
         """Return the factor on this row's gradient, and note how far it can move a score."""
         length = self.constant + z.energy()
@@ -89,58 +89,58 @@ class Descent(Stepper):
         self.largest_gain[0] = max(self.largest_gain[0], weight * length)
         return weight
 
-    @piece
+    @inline
     def move(self, z: Row, g: Floats) -> None:
         """Step each output k along g[k]·z."""
         step_size = self.next_step_size()
         for k in range(len(g)):
             self.add_row(self.weights[k], z, step_size * g[k])
 
-    @piece
+    @inline
     def next_step_size(self) -> float:
         self.updates[0] += 1
         return float(self.schedule.at(self.updates[0] - 1))
 
-    @piece
+    @inline
     def coming_step_size(self) -> float:
         """Return the step that the next row's own gradient takes at once."""
         return float(self.schedule.at(self.updates[0]))
 
-    @piece
+    @inline
     def add_row(self, w: Floats, z: Row, gain: float) -> None:
         w[0] += gain * self.constant
         z.add_to(w[1:], gain)
 
-    @piece
+    @inline
     def score(self, z: Row, k: int) -> float:
         """Return the score under the weights that are being moved."""
         return float(self.weights[k, 0] + z.dot(self.weights[k, 1:]))
 
-    @piece
+    @inline
     def reported_score(self, z: Row, k: int) -> float:
         """Return the score under the weights that the user sees."""
         return self.score(z, k)
 
-    @piece
+    @inline
     def report(self, k: int, w: Floats) -> None:
         """Write the weights that the user sees, on the scaler's features."""
         copy(self.weights[k], w)
 
-    @piece
+    @inline
     def normalizes(self) -> bool:
         return False
 
-    @piece
+    @inline
     def averages(self) -> bool:
         return False
 
-    @piece
+    @inline
     def solve(self, k: int, w: Floats) -> None:
         self.report(k, w)
         self.scaler.unscale(w)
         self.scaler.unshift(w)
 
-    @piece
+    @inline
     def runs_away(self, x: Row, targets: Floats, gain: float, scores: Floats) -> bool:
         if self.runaway_floor == math.inf:
             return False

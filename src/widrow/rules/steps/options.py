@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from widrow.arrays import Floats, Integers
-from widrow.compiled import kernel, piece
+from widrow.jit import inline, kernel
+from widrow.jit.math import copy, flushed
 from widrow.rules.core.batch import Batch
 from widrow.rules.core.row import Row
 from widrow.rules.steps.descent import Descent
-from widrow.scalars import copy, flushed
 
 
-@piece
+@inline
 def shrink(weight: float, amount: float) -> float:
     """Move a weight toward zero, and stop there."""
     return math.copysign(max(abs(weight) - amount, 0.0), weight)
@@ -27,7 +27,7 @@ class Penalized(Descent):
     l2: float
     average: bool
 
-    @piece
+    @inline
     def averages(self) -> bool:
         return self.average
 
@@ -65,7 +65,7 @@ class BatchDescent(Penalized):
     velocity: Floats
     means: Floats
 
-    @piece
+    @inline
     def move(self, z: Row, g: Floats) -> None:
         for k in range(len(g)):
             if self.sign_data:
@@ -78,11 +78,11 @@ class BatchDescent(Penalized):
         if self.pending[0] == self.batch_size:
             self.flush()
 
-    @piece
+    @inline
     def coming_step_size(self) -> float:
         return float(self.schedule.at(self.updates[0])) if self.batch_size == 1 else 0.0
 
-    @piece
+    @inline
     def flush(self) -> None:
         """Step along the mean gradient of the pending rows."""
         step_size = self.next_step_size()
@@ -102,12 +102,12 @@ class BatchDescent(Penalized):
                 mean[j] += (w[j] - mean[j]) * per_update
                 gathered[j] = 0.0
 
-    @piece
+    @inline
     def reported_score(self, z: Row, k: int) -> float:
         w = self.means[k] if self.average else self.weights[k]
         return float(w[0] + z.dot(w[1:]))
 
-    @piece
+    @inline
     def report(self, k: int, w: Floats) -> None:
         copy(self.means[k] if self.average else self.weights[k], w)
 
@@ -145,7 +145,7 @@ class LazyDescent(Penalized):
     paid: Floats
     corrections: Floats
 
-    @piece
+    @inline
     def move(self, z: Row, g: Floats) -> None:
         step_size = self.next_step_size()
         self.scale[0] *= 1 - step_size * self.l2
@@ -164,7 +164,7 @@ class LazyDescent(Penalized):
         self.debt[0] += step_size * self.l1 / self.scale[0]
         self.scale_sum[0] += self.scale[0]
 
-    @piece
+    @inline
     def rescale(self) -> None:
         """Fold the scale and the debt into the weights, before they cost digits."""
         for k in range(len(self.weights)):
@@ -174,34 +174,34 @@ class LazyDescent(Penalized):
                 self.paid[k, j] = 0.0
         self.scale[0], self.scale_sum[0], self.debt[0] = 1.0, 0.0, 0.0
 
-    @piece
+    @inline
     def latest(self, k: int, j: int) -> float:
         if j == 0:
             return float(self.weights[k, 0])
         return float(self.scale[0] * shrink(self.weights[k, j], self.debt[0] - self.paid[k, j]))
 
-    @piece
+    @inline
     def reported_weight(self, k: int, j: int) -> float:
         if not self.average or self.updates[0] == 0:
             return self.latest(k, j)
         running = self.scale_sum[0] * self.weights[k, j] if j > 0 else 0.0
         return float((running - self.corrections[k, j]) / self.updates[0])
 
-    @piece
+    @inline
     def score(self, z: Row, k: int) -> float:
         total = self.latest(k, 0)
         for entry in range(len(z.values)):
             total += z.values[entry] * self.latest(k, 1 + int(z.feature(entry)))
         return total
 
-    @piece
+    @inline
     def reported_score(self, z: Row, k: int) -> float:
         total = self.reported_weight(k, 0)
         for entry in range(len(z.values)):
             total += z.values[entry] * self.reported_weight(k, 1 + int(z.feature(entry)))
         return total
 
-    @piece
+    @inline
     def report(self, k: int, w: Floats) -> None:
         for j in range(len(w)):
             w[j] = self.reported_weight(k, j)

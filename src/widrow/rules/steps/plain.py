@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from widrow.compiled import piece
+from widrow.jit import inline
 from widrow.neuron.activations import Identity, Sigmoid, Tanh
 from widrow.neuron.loss import Loss
 from widrow.neuron.losses import Squared
@@ -26,7 +26,7 @@ def suits(loss: Loss) -> bool:
 class PlainDescent(Descent):
     """`Descent`, with its counters in registers for as long as the rows are ordinary."""
 
-    @piece
+    @inline
     def learn(self, batch: Batch) -> int:
         count, i = len(batch.scores), 0
         while i < count:
@@ -36,7 +36,7 @@ class PlainDescent(Descent):
             i += 1
         return count
 
-    @piece
+    @inline
     def learn_ordinary(self, batch: Batch, start: int) -> int:
         """Return the first row that is unusable, not to be learned, or close to running away."""
         if self.rows[0] == 0:

@@ -16,7 +16,7 @@ from numba.core.compiler import Compiler
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_getattr
 from numba.extending import lower_builtin
 
-from widrow.records import RecordType
+from widrow.jit.record import RecordType
 
 _IDLE_PASSES = "with_lifting", "inline_closure_likes", "inline_inlinables", "literal_unroll"
 """They walk the whole function in search of what no piece holds."""

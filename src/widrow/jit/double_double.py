@@ -10,7 +10,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from widrow.lanes import LANES, spread
+from widrow.jit.simd import LANES, spread
 
 _AS_WRITTEN = ("nsz",)  # numba adds its own fast-math flags to an instruction that has none
 

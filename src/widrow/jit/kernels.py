@@ -1,7 +1,7 @@
 """The one way to build a kernel: numba functions over records, kept in the disk cache.
 
 A `Record` is a dataclass of numbers, arrays and other records. Compiled code reads its
-fields and calls its `@piece` methods as Python would. A `@kernel` is compiled once for
+fields and calls its `@inline` methods as Python would. A `@kernel` is compiled once for
 each combination of record *classes* that it meets, so a new setting compiles nothing.
 
 Compiled code can't allocate: that spares it all reference counting. Scratch space is a
@@ -23,9 +23,8 @@ import numba
 from numba.core import event
 from numba.extending import register_jitable
 
-from widrow.linking import PieceCompiler, register_method
-from widrow.records import Record as Record
-from widrow.records import kind_of, numba_type, packed
+from widrow.jit._numba import PieceCompiler, register_method
+from widrow.jit.record import Record, kind_of, numba_type, packed
 
 F = TypeVar("F", bound=Callable[..., Any])
 P = ParamSpec("P")
@@ -38,16 +37,16 @@ _OPTIONS: dict[str, Any] = {
     "_nrt": False,
     "no_cfunc_wrapper": True,
 }
-_WORDS = {f"{__package__}.{name}" for name in ("errors", "settings", "display")}
+_WORDS = {f"widrow.{name}" for name in ("errors", "settings", "display")}
 """No kernel draws on these modules, so a reworded message compiles nothing again."""
 
 
-def piece(function: F) -> F:
+def inline(function: F) -> F:
     """Let compiled code call this function, or this method of a record or named tuple."""
     return _registered(function, forceinline=True)
 
 
-def rare_piece(function: F) -> F:
+def noinline(function: F) -> F:
     """A large piece that is called and not copied into its callers, so they compile sooner."""
     return _registered(function, forceinline=False)
 
@@ -144,7 +143,7 @@ def _with_imports(modules: set[str]) -> set[str]:
 def _imports(module: str) -> frozenset[str]:
     values = vars(sys.modules[module]).values()
     names = (v.__module__ for v in values if inspect.isfunction(v) or inspect.isclass(v))
-    return frozenset(name for name in names if name.startswith(f"{__package__}.")) - _WORDS
+    return frozenset(name for name in names if name.startswith("widrow.")) - _WORDS
 
 
 @cache

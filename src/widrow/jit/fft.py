@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from widrow.compiled import Record, piece
+from widrow.jit import Record, inline
 
 Parts = NDArray[np.floating[Any]]
 """Real numbers, in the precision of the transform."""
@@ -36,7 +36,7 @@ class Butterflies(Record):
         twiddles = np.stack([turns.real, turns.imag], axis=1).astype(precision)
         return cls(twiddles, order.astype(np.uint32), np.zeros((2, 2, size + 16), precision))
 
-    @piece
+    @inline
     def transform(self, re: Parts, im: Parts) -> None:
         """Leave the transform of `re` and `im` in `_buffers[0]`."""
         buffers, side = self._buffers, len(self.twiddles) & 1
@@ -48,7 +48,7 @@ class Butterflies(Record):
             side = 1 - side
 
 
-@piece
+@inline
 def _one_pass(source: Parts, turns: Parts, to: Parts) -> None:
     half = np.uint64(turns.shape[1])
     for j in range(turns.shape[1]):
@@ -66,14 +66,14 @@ class ComplexFourier(Record):
     butterflies: Butterflies
     scale: np.floating[Any]
 
-    @piece
+    @inline
     def forward(self, samples: NDArray[Any], re: Parts, im: Parts) -> None:
         self.butterflies.transform(samples.real, samples.imag)
         z = self.butterflies._buffers[0]
         for k in range(self.bins):
             re[k], im[k] = z[0, k], z[1, k]
 
-    @piece
+    @inline
     def inverse(self, re: Parts, im: Parts, samples: NDArray[Any]) -> None:
         self.butterflies.transform(im, re)
         z = self.butterflies._buffers[0]
@@ -93,7 +93,7 @@ class RealFourier(Record):
     """(Real, imaginary) × bins: the delay of one sample, from the even ones to the odd."""
     _packed: Parts
 
-    @piece
+    @inline
     def forward(self, samples: NDArray[Any], re: Parts, im: Parts) -> None:
         self.butterflies.transform(samples[::2], samples[1::2])
         z, size = self.butterflies._buffers[0], self.bins - 1
@@ -106,7 +106,7 @@ class RealFourier(Record):
             im[k] = self.half * (b - d + (b + d) * sin - (a - c) * cos)
         re[size], im[size] = z[0, 0] - z[1, 0], 0
 
-    @piece
+    @inline
     def inverse(self, re: Parts, im: Parts, samples: NDArray[Any]) -> None:
         z, size = self._packed, self.bins - 1
         for k in range(size):
