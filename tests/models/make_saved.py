@@ -30,8 +30,13 @@ FORMS = {
     "classifier": ("many classes", {}),
     "sparse": ("two classes", {}),
     "fitted": ("many classes", {}),
+    "fittednumber": ("number", {}),
     "plain": ("number", {}),
     "columns": ("number", EVERY_OPTION),
+    "raw": ("number", {"standardize": False, "start": [0.5, 1, -1, 0, 0, 2]}),
+    "unbiased": ("many classes", {"intercept": False}),
+    "listed": ("many classes", {"classes": ["yes", "no", "maybe", "never"]}),
+    "lone": ("two classes", {}),
 }
 CASES = [
     *((rule, form) for rule in RULE_TEXTS for form in ("regressor", "classifier")),
@@ -41,6 +46,18 @@ CASES = [
     *((rule, "complex") for rule in ("NLMS()", "RLS()")),
     ('Newton(Squared(Activation("9*v/(1+abs(v))")))', "plain"),
     ("ImplicitSGD()", "columns"),
+    ("SGD(0.1, l1=0.001, l2=0.01)", "sparse"),
+    ("SGD(0.1, l2=0.01, average=True)", "sparse"),
+    ("LMS(0.01)", "raw"),
+    ("RLS()", "unbiased"),
+    ("RLS()", "fitted"),
+    ("Newton()", "fitted"),
+    ("Newton()", "fittednumber"),
+    ("Newton()", "listed"),
+    ("Newton()", "lone"),
+    ("MLP(hidden=(3, 6, 4))", "regressor"),
+    ("NLMS()", "single"),
+    ("SVM(kernel='rbf', budget=30)", "fittedfilter"),
 ]
 
 
@@ -49,10 +66,13 @@ def rows_for(form):
     if form == "columns":
         X, y = visits(90)
     elif form in FORMS:
-        X, y = (matrix if form in ("sparse", "plain") else table)(FORMS[form][0], 90)
+        X, y = (matrix if form in ("sparse", "plain", "raw") else table)(FORMS[form][0], 90)
         X = sparse.csr_array(X) if form == "sparse" else X
+        if form == "lone":  # the second class comes only after the save
+            y[:61] = "yes"
     else:
-        X, y, _ = signal(90, 5, complex if form == "complex" else float, channels=2)
+        dtype = {"complex": complex, "single": np.float32}.get(form, float)
+        X, y, _ = signal(90, 5, dtype, channels=2)
     return (X[:61], y[:61]), (X[61:], y[61:])
 
 
@@ -69,7 +89,16 @@ def numbers_after(model, rows):
         )
     if model.weights.size > 10_000:  # of hashed slots, those in use and their places
         return np.array([np.flatnonzero(model.weights), model.weights[model.weights != 0]])
-    return np.ascontiguousarray(model.weights).view(float)
+    return np.ascontiguousarray(model.weights, np.result_type(model.weights, float)).view(float)
+
+
+def model_before(rule, form):
+    """Return the model as it is at the save."""
+    task, options = FORMS.get(form, (None, {}))
+    start = np.full((2, 5), 0.1) if form == "single" else None
+    model = model_for(task, rule, **options) if task else wd.Filter(5, rule, start=start)
+    (model.fit if form.startswith("fitted") else model.learn)(*rows_for(form)[0])
+    return model
 
 
 def main():
@@ -77,9 +106,7 @@ def main():
         if (path := path_for(rule, form)).exists():
             continue
         path.parent.mkdir(exist_ok=True)
-        (before, after), (task, options) = rows_for(form), FORMS.get(form, (None, {}))
-        model = model_for(task, rule, **options) if task else wd.Filter(5, rule)
-        (model.fit if form == "fitted" else model.learn)(*before)
+        model, after = model_before(rule, form), rows_for(form)[1]
         model.save(path)
         ending = {"numbers": numbers_after(model, after).tolist(), "metrics": model.metrics}
         path.with_suffix(".json").write_text(json.dumps(ending) + "\n")

@@ -18,9 +18,10 @@ def test_each_rule_has_files_in_the_present_format():
 @pytest.mark.parametrize("path", sorted(SAVED.glob("*/*.npz")), ids=lambda path: path.stem)
 def test_a_saved_model_goes_on_as_it_did_when_it_was_written(path):
     model, expected = wd.load(path), json.loads(path.with_suffix(".json").read_text())
-    after = rows_for(path.stem.rpartition("_")[2])[1]
-    assert_same(numbers_after(model, after), expected["numbers"], 1e-7)
-    assert model.metrics == pytest.approx(expected["metrics"], rel=1e-7)
+    form = path.stem.rpartition("_")[2]
+    tolerance = 1e-5 if form == "single" else 1e-7
+    assert_same(numbers_after(model, rows_for(form)[1]), expected["numbers"], tolerance)
+    assert model.metrics == pytest.approx(expected["metrics"], rel=tolerance)
 
 
 def test_a_model_that_has_learned_nothing_keeps_its_settings(tmp_path):
