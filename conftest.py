@@ -17,6 +17,7 @@ SAME_KERNELS |= dict.fromkeys(["svm", "kernelrls", "mlp"], "nonlinear")
 
 # For the workers: beside each other, BLAS's threads would spend longer waiting than they save.
 os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
+os.environ.setdefault("WIDROW_JIT", "1")
 gc.set_threshold(200_000)  # or compiling spends much of its time searching for garbage
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")

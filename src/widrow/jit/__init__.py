@@ -1,6 +1,17 @@
-"""Kernels: loops that numba compiles, over records. `docs/architecture.md` gives their rules."""
+"""Kernels: loops over records that run compiled or as Python. See `docs/architecture.md`."""
 
-from widrow.jit.kernels import Bound, inline, kernel, noinline, row_kernel
-from widrow.jit.record import Record
+from widrow.jit.functions import inline, noinline, unrolled
+from widrow.jit.kernels import Bound, kernel, row_kernel
+from widrow.jit.record import Element, Record, elements
 
-__all__ = ["Bound", "Record", "inline", "kernel", "noinline", "row_kernel"]
+__all__ = [
+    "Bound",
+    "Element",
+    "Record",
+    "elements",
+    "inline",
+    "kernel",
+    "noinline",
+    "row_kernel",
+    "unrolled",
+]

@@ -1,94 +1,115 @@
-"""The one way to build a kernel: numba functions over records, kept in the disk cache.
+"""Kernels, and the choice between interpreting one and compiling it.
 
-A `Record` is a dataclass of numbers, arrays and other records. Compiled code reads its
-fields and calls its `@inline` methods as Python would. A `@kernel` is compiled once for
-each combination of record *classes* that it meets, so a new setting compiles nothing.
-
-Compiled code can't allocate: that spares it all reference counting. Scratch space is a
-field of a record, a number that changes lives in an array, and a piece that returns an
-array wraps it in a named tuple.
+A kernel has a version for each combination of record *classes* and array types that it meets,
+so a new setting compiles nothing. A version that is in the disk cache is always used. Any other
+is interpreted until that has cost, or is about to cost, a good part of the time to compile it.
 """
 
 import hashlib
-import inspect
 import logging
+import os
 import sys
+import threading
+import weakref
 from collections.abc import Callable, Hashable, Iterator
-from functools import cache, partial
-from pathlib import Path
-from types import FunctionType
+from contextlib import contextmanager
+from functools import partial
+from time import thread_time
 from typing import Any, Generic, ParamSpec, TypeVar
 
-import numba
-from numba.core import event
-from numba.extending import register_jitable
+from widrow import threads
+from widrow.errors import InputError
+from widrow.jit import cache, interpreter
+from widrow.jit.functions import Reach
+from widrow.jit.interpreter import mirrored
+from widrow.jit.record import Kind, kind_of, packed
 
-from widrow.jit._numba import PieceCompiler, register_method
-from widrow.jit.record import Record, kind_of, numba_type, packed
-
-F = TypeVar("F", bound=Callable[..., Any])
 P = ParamSpec("P")
 R = TypeVar("R")
 
-# These two fastmath flags vectorise sums; the others would optimise isnan away.
-_OPTIONS: dict[str, Any] = {
-    "error_model": "numpy",
-    "fastmath": {"reassoc", "contract"},
-    "_nrt": False,
-    "no_cfunc_wrapper": True,
-}
-_WORDS = {f"widrow.{name}" for name in ("errors", "settings", "display")}
-"""No kernel draws on these modules, so a reworded message compiles nothing again."""
+_LEAST_SECONDS, _SECONDS_PER_BYTE = 0.5, 1 / 12_000
+"""A version may be interpreted for this long, and this much more for each byte of its bytecode.
+
+It is a heuristic, which comes to about a third of the time that compiling takes.
+"""
+_forced: list[bool] = []
+_announced = threading.Event()
 
 
-def inline(function: F) -> F:
-    """Let compiled code call this function, or this method of a record or named tuple."""
-    return _registered(function, forceinline=True)
+@contextmanager
+def forcing(*, compiled: bool) -> Iterator[None]:
+    """Override `WIDROW_JIT` in every thread. What is already bound stays as it is."""
+    _forced.append(compiled)
+    try:
+        yield
+    finally:
+        _forced.pop()
 
 
-def noinline(function: F) -> F:
-    """A large piece that is called and not copied into its callers, so they compile sooner."""
-    return _registered(function, forceinline=False)
-
-
-def _registered(function: F, *, forceinline: bool) -> F:
-    register_jitable(**_OPTIONS, forceinline=forceinline, pipeline_class=PieceCompiler)(function)
-    if function.__qualname__ != function.__name__:
-        register_method(function)
-    return function
+def must_compile() -> bool | None:
+    """Return whether kernels are always compiled or never, or None if the work decides."""
+    if os.environ.get("NUMBA_DISABLE_JIT", "") not in ("", "0"):
+        return False
+    if _forced:
+        return _forced[-1]
+    if (value := os.environ.get("WIDROW_JIT", "")) not in ("", "0", "1"):
+        raise InputError(f"WIDROW_JIT must be 0, 1 or unset, not {value!r}.")
+    return value == "1" if value else None
 
 
 class kernel(Generic[P, R]):
-    """A compiled function that Python calls. It releases the GIL and checks no bounds."""
+    """A loop that Python calls. Compiled, it releases the GIL and checks no bounds."""
 
-    _releases_gil = True
+    releases_gil = True
 
     def __init__(self, function: Callable[P, R]) -> None:
-        self._function, self.__module__ = function, function.__module__
-        self._versions: dict[Hashable, Any] = {}
+        self.function, self.__module__ = function, function.__module__
+        self._versions: dict[Hashable, Version] = {}
 
     def __reduce__(self) -> str:
-        return self._function.__name__
+        return self.function.__name__
 
     def __call__(self, *arguments: P.args, **_: P.kwargs) -> R:
-        return self._entry_point(arguments)(*map(packed, arguments))
+        version = self.version(tuple(map(kind_of, arguments)))
+        result: R
+        if version.machine_code and not _forced:
+            result = version.machine_code(*map(packed, arguments))
+        else:
+            result = version.call(tuple(map(packed, arguments)), mirrored(arguments))
+        return result
 
     def bind(self, *fixed: Any, then: tuple[Any, ...]) -> Callable[..., R]:
         """Fix the first arguments. The rest must be of the same kinds as `then`: nothing checks."""
-        return partial(self._entry_point((*fixed, *then)), *map(packed, fixed))
+        version, first = self.version(tuple(map(kind_of, (*fixed, *then)))), packed(fixed)
+        if version.machine_code and not _forced:
+            return partial(version.machine_code, *first)
+        mirrors = mirrored(fixed)
 
-    def _entry_point(self, arguments: tuple[Any, ...]) -> Callable[..., R]:
-        kinds = tuple(map(kind_of, arguments))
-        if kinds not in self._versions:
-            self._versions[kinds] = _build(self._function, kinds, self._releases_gil)
-        entry_point: Callable[..., R] = self._versions[kinds].entry_point
-        return entry_point
+        def call(*rest: Any) -> Any:
+            result = version.call((*first, *rest), mirrors + mirrored(rest))
+            if version.machine_code and not _forced and (holder := reference()):
+                # From now on the caller reaches machine code with no Python in between.
+                holder.__setstate__((version.machine_code, first, None, None))  # type: ignore[attr-defined]
+            return result
+
+        reference = weakref.ref(bound := partial(call))
+        return bound
+
+    def compiles(self, *arguments: Any, seconds: float) -> bool:
+        """Return whether a call would run compiled, for a fast path whose plain form is NumPy.
+
+        If not, the caller takes the plain form, whose estimated `seconds` count as interpreting.
+        """
+        return self.version(tuple(map(kind_of, arguments))).compiles(seconds)
+
+    def version(self, kinds: tuple[Kind, ...]) -> "Version":
+        return self._versions.get(kinds) or self._versions.setdefault(kinds, Version(self, kinds))
 
 
 class row_kernel(kernel[P, R]):
     """A kernel for one row. It keeps the GIL, which would take longer to win back than it runs."""
 
-    _releases_gil = False
+    releases_gil = False
 
 
 class Bound(Generic[R]):
@@ -107,62 +128,74 @@ class Bound(Generic[R]):
         return Bound, (self._work, *self._fixed)
 
 
-def _build(function: Any, kinds: tuple[Any, ...], releases_gil: bool) -> Any:
-    """Load `function` for these kinds from the disk cache, or compile it."""
-    signature = tuple(map(numba_type, kinds))
-    # numba watches only the kernel's own file, but names its cache after __qualname__:
-    # a digest there notices an edit to any piece. One file for each signature also keeps
-    # processes that compile at the same time from overwriting each other's index.
-    modules = _with_imports({function.__module__, *_modules_of(kinds)})
-    digest = hashlib.sha256(repr(kinds).encode() + b"".join(map(_source, sorted(modules))))
-    version = FunctionType(function.__code__, function.__globals__)
-    version.__qualname__ = f"{function.__qualname__}_{digest.hexdigest()[:16]}"
-    options = _OPTIONS | {"nogil": releases_gil}
-    with event.install_listener("numba:compile", _Announcer()):
-        try:
-            dispatcher = numba.njit([signature], cache=True, **options)(version)
-        except (RuntimeError, OSError):  # no cache folder can be written
-            dispatcher = numba.njit([signature], **options)(version)
-    return dispatcher.overloads[signature]
+class Version:
+    """A kernel for one combination of kinds."""
 
+    def __init__(self, owner: kernel[..., Any], kinds: tuple[Kind, ...]) -> None:
+        self.kernel, self.kinds = owner, kinds
+        self.machine_code: Callable[..., Any] | None = None
+        self._name = ""
+        self._seconds_left = 0.0
+        self._lock = threading.Lock()
 
-def _modules_of(kinds: tuple[Any, ...]) -> Iterator[str]:
-    for owner, parts in kinds:
-        if issubclass(owner, Record):
-            yield from (base.__module__ for base in owner.__mro__ if issubclass(base, Record))
-            yield from _modules_of(parts)
+    def call(self, for_machine: tuple[Any, ...], for_python: tuple[Any, ...]) -> Any:
+        """Run the kernel one way or the other. The arguments come packed, and mirrored."""
+        if (compiles := must_compile()) is False:
+            return interpreter.run(self.kernel.function, for_python)
+        if not self.load() and not compiles and self._seconds_left > 0:
+            start = thread_time()
+            try:
+                return interpreter.attempt(self.kernel.function, for_python, self._seconds_left)
+            except Exception:  # it is too slow, or Python is stricter than machine code
+                self._seconds_left = 0.0
+            finally:
+                self._seconds_left -= thread_time() - start
+        self.compile()
+        assert self.machine_code
+        return self.machine_code(*for_machine)
 
+    def compiles(self, seconds: float) -> bool:
+        if self.machine_code and not _forced:
+            return True
+        if (compiles := must_compile()) is not None:
+            return compiles
+        if not self.load():
+            self._seconds_left -= seconds
+        return self.machine_code is not None or self._seconds_left <= 0
 
-def _with_imports(modules: set[str]) -> set[str]:
-    """Add each of widrow's modules that these take a function or a class from."""
-    found = modules.union(*map(_imports, modules))
-    return found if found == modules else _with_imports(found)
-
-
-@cache
-def _imports(module: str) -> frozenset[str]:
-    values = vars(sys.modules[module]).values()
-    names = (v.__module__ for v in values if inspect.isfunction(v) or inspect.isclass(v))
-    return frozenset(name for name in names if name.startswith("widrow.")) - _WORDS
-
-
-@cache
-def _source(module: str) -> bytes:
-    path = getattr(sys.modules[module], "__file__", None)
-    return Path(path).read_bytes() if path else b""
-
-
-class _Announcer(event.Listener):  # type: ignore[misc]
-    """Says why the first call is slow, once in a process."""
-
-    has_spoken = False
-
-    def on_start(self, _: object) -> None:
-        if not _Announcer.has_spoken:
-            _Announcer.has_spoken = True
-            logging.getLogger("widrow").warning(
-                "widrow is compiling kernels for this machine. Later runs reuse them."
+    def load(self) -> bool:
+        """Look in the disk cache, the first time. Return whether there is machine code."""
+        if not self._name:
+            reach = Reach(self.kernel.function, self.kinds)
+            key = f"{reach.digest}{self.kernel.releases_gil}{sys.implementation.cache_tag}"
+            name = (
+                f"{self.kernel.function.__name__}-{hashlib.sha256(key.encode()).hexdigest()[:32]}"
             )
+            if cache.may_hold(name):
+                threads.aside(partial(self._build, name, compiles=False))
+            self._name = name
+            self._seconds_left = _LEAST_SECONDS + _SECONDS_PER_BYTE * reach.size
+        return self.machine_code is not None
 
-    def on_end(self, _: object) -> None:
-        pass
+    def compile(self) -> None:
+        """Make sure that there is machine code."""
+        if not self.load():
+            threads.aside(partial(self._build, self._name, compiles=True))
+
+    def _build(self, name: str, *, compiles: bool) -> None:
+        from widrow.jit import _numba
+
+        with self._lock:
+            if self.machine_code:
+                return
+            if stored := cache.read(name, _numba.machine()):
+                self.machine_code = _numba.load(stored)
+            elif compiles:
+                if not _announced.is_set():
+                    _announced.set()
+                    logging.getLogger("widrow").warning(cache.notice())
+                work = self.kernel
+                code, stored = _numba.compile(work.function, self.kinds, name, work.releases_gil)
+                if stored:
+                    cache.write(name, _numba.machine(), stored)
+                self.machine_code = code

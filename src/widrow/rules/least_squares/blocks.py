@@ -1,10 +1,11 @@
 """A batch's rows a block at a time, and Householder's QR factorisation of such blocks."""
 
 import ctypes
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
+from importlib import import_module
 
 import numpy as np
-from numba.extending import get_cython_function_address
 
 from widrow.arrays import Floats
 from widrow.jit import kernel
@@ -13,8 +14,6 @@ from widrow.rules.core.batch import Batch, dense_parts
 from widrow.rules.core.row import is_usable
 
 _ROWS = 1544  # not a power of two, or a block's columns would share cache sets
-_TPQRT = ctypes.CFUNCTYPE(None)(get_cython_function_address("scipy.linalg.cython_lapack", "dtpqrt"))
-"""LAPACK's QR of a triangle on top of a block. Unlike SciPy's wrapper, ctypes releases the GIL."""
 
 
 def blocks(
@@ -33,6 +32,17 @@ def blocks(
             yield columns, weights
 
 
+@cache
+def _tpqrt() -> Callable[..., None]:
+    """Return LAPACK's QR of a triangle on top of a block. Unlike SciPy's, it releases the GIL."""
+    capsule = import_module("scipy.linalg.cython_lapack").__pyx_capi__["dtpqrt"]
+    name_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)
+    address_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    name = name_of(("PyCapsule_GetName", ctypes.pythonapi))(capsule)
+    address = address_of(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, name)
+    return ctypes.CFUNCTYPE(None)(address)
+
+
 def triangle(parts: Iterator[Floats], width: int) -> Floats:
     """Return R, such that RᵀR = Σ part·partᵀ. Spoils the parts, which are C-contiguous."""
     upper, panel = np.zeros((width, width), order="F"), min(width, 4 if width < 100 else 32)
@@ -41,7 +51,7 @@ def triangle(parts: Iterator[Floats], width: int) -> Floats:
         sizes = part.shape[1], width, 0, panel, 0
         rows, order, zero, block, info = (ctypes.byref(ctypes.c_int(size)) for size in sizes)
         r, b, t, work = (ctypes.c_void_p(a.ctypes.data) for a in (upper, part, *scratch))
-        _TPQRT(rows, order, zero, block, r, order, b, rows, t, block, work, info)
+        _tpqrt()(rows, order, zero, block, r, order, b, rows, t, block, work, info)
     return np.ascontiguousarray(upper)
 
 

@@ -12,8 +12,7 @@ import numpy as np
 
 from widrow.arrays import Floats
 from widrow.jit import kernel
-from widrow.jit.double_double import add_product
-from widrow.jit.simd import LANES, aligned_zeros, load, store, total, zeros_like
+from widrow.jit.simd import LANES, add_product, aligned_zeros, load, store, total, zeros_like
 from widrow.rules.base import Progress
 from widrow.rules.core.batch import Batch, as_dense
 from widrow.rules.core.blas import one_blas_thread
