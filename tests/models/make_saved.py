@@ -22,7 +22,7 @@ from tests.samples import (
     table,
     visits,
 )
-from widrow.io.model_file import VERSION
+from widrow.persist.migrate import VERSION
 
 SAVED = Path(__file__).with_name("saved")
 FORMS = {
@@ -76,8 +76,8 @@ def rows_for(form):
     return (X[:61], y[:61]), (X[61:], y[61:])
 
 
-def path_for(rule, form):
-    return SAVED / f"v{VERSION}" / f"{re.sub(r'[^a-z0-9]+', '_', rule.lower())}{form}.npz"
+def path_for(rule, form, version=VERSION):
+    return SAVED / f"v{version}" / f"{re.sub(r'[^a-z0-9]+', '_', rule.lower())}{form}.npz"
 
 
 def numbers_after(model, rows):

@@ -6,8 +6,9 @@ from hypothesis import strategies as st
 
 import widrow as wd
 from tests.samples import ALL_RULES
+from widrow.jit import Record
 from widrow.rules.base import Rule
-from widrow.rules.registry import RULES, parse_rule
+from widrow.rules.registry import _PARTS, RULES, parse_rule
 from widrow.settings import brief
 
 
@@ -62,3 +63,8 @@ def test_any_text_is_a_rule_or_an_input_error(text):
     except wd.InputError:
         return
     assert type(rule) in RULES
+
+
+def test_a_rule_may_name_every_public_activation_loss_and_schedule():
+    public = [getattr(wd, name) for name in wd.__all__]
+    assert {k for k in public if isinstance(k, type) and issubclass(k, Record)} == set(_PARTS)

@@ -19,8 +19,8 @@ def export(
     """Write a saved model as one C99 header that predicts."""
     from widrow.export import c_header
     from widrow.export.header import name_from
-    from widrow.io.atomic import replacing
     from widrow.models.load import load
+    from widrow.persist.atomic import replacing
 
     flags.check_outputs([output], [model_file])
     if name is None:

@@ -10,11 +10,11 @@ import numpy as np
 from widrow.dask.partitions import Encoder, encoded
 from widrow.dask.scattered import Scattered
 from widrow.errors import InputError
-from widrow.jit.record import learned_arrays
 from widrow.models.features.options import Options
 from widrow.models.tables.heads import Head, respond
 from widrow.models.tables.model import Model
 from widrow.models.tables.state import State
+from widrow.persist.schema import learned_arrays
 from widrow.rules.base import Progress, Rule
 from widrow.rules.beliefs import newton_fit
 from widrow.rules.core.batch import Batch

@@ -11,7 +11,7 @@ import numpy as np
 from dask.sizeof import sizeof
 
 from widrow.arrays import Floats
-from widrow.jit.record import learned_arrays
+from widrow.persist.schema import learned_arrays
 from widrow.rules.core.batch import Batch, DenseRows
 from widrow.rules.core.scalers import Centred, Scaled, Scaler
 from widrow.rules.core.shards import Whole, added, earlier

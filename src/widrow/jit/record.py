@@ -69,17 +69,6 @@ def field_names(owner: type) -> tuple[str, ...]:
     return _names[owner]
 
 
-def learned_arrays(record: Record, prefix: str) -> dict[str, NDArray[Any]]:
-    """Return a record's arrays by their dotted names, but for scratch, which begins with _."""
-    found: dict[str, NDArray[Any]] = {}
-    for name in (name for name in field_names(type(record)) if not name.startswith("_")):
-        if isinstance(value := getattr(record, name), Record):
-            found |= learned_arrays(value, f"{prefix}.{name}")
-        elif isinstance(value, np.ndarray):
-            found[f"{prefix}.{name}"] = value
-    return found
-
-
 def kind_of(value: Any) -> Kind:
     """A read-only array is no new kind."""
     if isinstance(value, np.ndarray):

@@ -10,9 +10,9 @@ from pathlib import Path
 from matplotlib import style
 
 from widrow.errors import InputError, quoted
-from widrow.io.atomic import replacing
 from widrow.lessons import LESSONS, markup, pictures
 from widrow.lessons.page import Page
+from widrow.persist.atomic import replacing
 
 
 def chosen(names: Sequence[str]) -> list[str]:

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from widrow.errors import InputError
-from widrow.io import model_file
 from widrow.models.classifier import Classifier
 from widrow.models.filter import Filter
 from widrow.models.regressor import Regressor
 from widrow.models.storage import restore, restore_filter
+from widrow.persist import file
+from widrow.persist.schema import Arrays
 
 MODELS: dict[str, type[Regressor | Classifier]] = {"regress": Regressor, "classify": Classifier}
 _FILTER_TYPES = ("float32", "float64", "complex64", "complex128")
@@ -18,24 +19,14 @@ _FILTER_TYPES = ("float32", "float64", "complex64", "complex128")
 
 def load(path: str | os.PathLike[str]) -> Regressor | Classifier | Filter:
     """Return the model that `save` wrote, ready to go on as if it had never stopped."""
-    header, arrays = model_file.read(path)
-    try:
+    header, arrays = file.read(path)
+    with file.as_damage(path):
         return (_filter if header["task"] == Filter.task else _table_model)(header, arrays)
-    except (
-        LookupError,
-        TypeError,
-        ValueError,
-        AttributeError,
-        ArithmeticError,
-        MemoryError,
-    ) as error:
-        reason = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
-        raise InputError(f"{path} is damaged: {reason}. Restore it from a copy.") from None
 
 
 def rows_read(path: str) -> int | None:
     """Return how many rows of its input a model covers, if the run that saved it did not end."""
-    count = model_file.read_header(path).get("rows_read")
+    count = file.read_header(path).get("rows_read")
     return count if isinstance(count, int) else None
 
 
@@ -47,7 +38,7 @@ def load_for_tables(path: str) -> Regressor | Classifier:
     return model
 
 
-def _table_model(header: dict[str, Any], arrays: model_file.Arrays) -> Regressor | Classifier:
+def _table_model(header: dict[str, Any], arrays: Arrays) -> Regressor | Classifier:
     model = MODELS[header["task"]](**header["settings"])
     model._skipped = int(header["skipped"])
     if header["state"] is not None:
@@ -57,12 +48,12 @@ def _table_model(header: dict[str, Any], arrays: model_file.Arrays) -> Regressor
     return model
 
 
-def _filter(header: dict[str, Any], arrays: model_file.Arrays) -> Filter:
+def _filter(header: dict[str, Any], arrays: Arrays) -> Filter:
     model, state = Filter(**header["settings"], start=arrays.get("start")), header["state"]
     if state is not None:
         if state["dtype"] not in _FILTER_TYPES or not state["channels"] > 0:
             raise ValueError("its signals can't be")
         form = state["channels"], np.dtype(state["dtype"]), state["names"]
-        fresh = model._new_state(*form, room=int(state["room"]))
+        fresh = model._new_state(*form, room=int(state["capacity"]))
         model._state = restore_filter(fresh, arrays)
     return model

@@ -1,13 +1,15 @@
-"""A model's settings and state as the header and arrays of a model file, and back."""
+"""A model's settings and state as the header and arrays of a model file, and back.
+
+The header's keys are spelled out here, and those of `settings` are the public arguments. Read a
+key that older files lack with `get` and its default.
+"""
 
 import os
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from widrow.errors import InputError
-from widrow.io import model_file
+from widrow.jit import Record
 from widrow.jit.math import Samples
 from widrow.models.features.columns import Columns, date_parts
 from widrow.models.features.hashing import SLOTS
@@ -17,6 +19,8 @@ from widrow.models.features.options import Options
 from widrow.models.filters.state import FilterState
 from widrow.models.tables.labels import Labels
 from widrow.models.tables.state import State
+from widrow.persist import file
+from widrow.persist.schema import Arrays, fill, fill_array, to_arrays
 from widrow.rules.base import Rule
 from widrow.rules.registry import RULES, parse_rule
 
@@ -41,17 +45,17 @@ def save(
         "state": state and _describe(state),
         **notes,
     }
-    arrays = state.arrays() if state else {}
+    arrays = to_arrays(_records(state)) if state else {}
     if state and state.start is not None:
         arrays["start"] = state.start
     if state and state.columns.lags:
         arrays["lags"] = state.columns.lags.ring
-    model_file.write(path, header, arrays)
+    file.write(path, header, arrays)
 
 
-def restore(described: dict[str, Any], arrays: model_file.Arrays, options: Options) -> State:
+def restore(described: dict[str, Any], arrays: Arrays, options: Options) -> State:
     """Rebuild a state. Kernels check no bounds, so every shape and index is checked here."""
-    labels = None if described["labels"] is None else Labels(**described["labels"])
+    labels = None if described["labels"] is None else _restore_labels(described["labels"])
     state = State(
         rule=parse_rule(described["rule"]),
         columns=_restore_columns(described["columns"], options),
@@ -60,11 +64,11 @@ def restore(described: dict[str, Any], arrays: model_file.Arrays, options: Optio
         start=arrays.get("start"),
         target=described["target"],
         rows_fitted=int(described["rows_fitted"]),
-        room=int(described["room"]),
+        room=int(described["capacity"]),
     )
-    _fill(state.arrays(), arrays)
+    fill(_records(state), arrays)
     if state.columns.lags:
-        _fill({"lags": state.columns.lags.ring}, arrays)
+        fill_array(state.columns.lags.ring, arrays, "lags")
     state.learner.check_state()
     return state
 
@@ -81,29 +85,30 @@ def save_filter(
     described = wiring and {
         "channels": wiring.channels,
         "dtype": wiring.dtype.name,
-        "room": wiring.room,
+        "capacity": wiring.room,
     }
     header = {
         "task": "filter",
         "settings": {"taps": taps, "rule": _spell(rule)},
         "state": state and described and described | {"names": state.names},
     }
-    arrays = state.arrays() if state else {}
-    model_file.write(path, header, arrays if start is None else arrays | {"start": start})
+    arrays = to_arrays(_filter_records(state)) if state else {}
+    file.write(path, header, arrays if start is None else arrays | {"start": start})
 
 
-def restore_filter(fresh: FilterState, arrays: model_file.Arrays) -> FilterState:
+def restore_filter(fresh: FilterState, arrays: Arrays) -> FilterState:
     """Fill a state that was built from the header. Kernels check no bounds, so check here."""
-    _fill(fresh.arrays(), arrays)
+    fill(_filter_records(fresh), arrays)
     fresh.adapter.check_state()
     return fresh
 
 
-def _fill(state: model_file.Arrays, saved: model_file.Arrays) -> None:
-    for name, array in state.items():
-        if saved[name].shape != array.shape:
-            raise ValueError(f"{name} has the wrong shape")
-        np.copyto(array, saved[name], casting="equiv")
+def _records(state: State) -> dict[str, Record]:
+    return {"learner": state.learner, "metrics": state.head, "imputer": state.means}
+
+
+def _filter_records(state: FilterState) -> dict[str, Record]:
+    return {"filter": state.adapter, "delay_line": state.line}
 
 
 def _spell(rule: Rule) -> str:
@@ -121,11 +126,11 @@ def _describe(state: State) -> dict[str, Any]:
         "is_sparse": state.is_sparse,
         "target": state.target,
         "rows_fitted": state.rows_fitted,
-        "room": state.room,
-        "labels": state.labels and vars(state.labels),
+        "capacity": state.room,
+        "labels": state.labels and _describe_labels(state.labels),
         "columns": {
             "is_named": columns.is_named,
-            "unlisted": columns.unlisted,
+            "matrix_width": columns.unlisted,
             "inputs": columns.inputs,
             "numeric": columns.numeric,
             "products": list(columns.products.items()),
@@ -142,16 +147,32 @@ def _describe(state: State) -> dict[str, Any]:
     }
 
 
+def _describe_labels(labels: Labels) -> dict[str, Any]:
+    return {"classes": labels.places, "placeholder": labels.vacant, "is_closed": labels.is_closed}
+
+
+def _restore_labels(described: dict[str, Any]) -> Labels:
+    return Labels(described["classes"], described["placeholder"], described["is_closed"])
+
+
 def _restore_columns(described: dict[str, Any], options: Options) -> Columns:
-    fields: dict[str, Any] = described | {
-        "products": {tuple(term): feature for term, feature in described["products"]},
-        "categories": {name: Levels(levels) for name, levels in described["categories"].items()},
-        "slots": dict(described.get("slots", [])),
-        "interactions": [(first, second) for first, second in described.get("interactions", [])],
-        "crossed": {(a, b): feature for (a, b), feature in described.get("crossed", [])},
-        "lags": replace(Lags.start(options.lags), rows=int(described.get("lags", 0))),
-    }
-    columns = Columns(options, **fields)
+    columns = Columns(
+        options,
+        is_named=described["is_named"],
+        unlisted=described["matrix_width"],
+        inputs=described["inputs"],
+        numeric=described["numeric"],
+        products={tuple(term): feature for term, feature in described["products"]},
+        categories={name: Levels(levels) for name, levels in described["categories"].items()},
+        dates=described["dates"],
+        hashed=described["hashed"],
+        slots=dict(described["slots"]),
+        interactions=[(first, second) for first, second in described["interactions"]],
+        crossed={(a, b): feature for (a, b), feature in described["crossed"]},
+        lags=replace(Lags.start(options.lags), rows=int(described["lags"])),
+        left_out=described["left_out"],
+        centre=described["centre"],
+    )
     levels = [feature for c in columns.categories.values() for feature in c.features.values()]
     singles = [*columns.terms().values(), *levels, *columns.crossed.values()]
     spans = [(j, 1) for j in singles] + [(j, SLOTS) for j in columns.slots.values()]

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from widrow.errors import InputError
-from widrow.io.atomic import replacing
+from widrow.persist.atomic import replacing
 from widrow.settings import instance
 
 MARKERS = "o^sDvPX"

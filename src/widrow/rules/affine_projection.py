@@ -1,6 +1,6 @@
 """The affine projection rule."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from widrow.jit import inline
 from widrow.jit.math import Samples, squared
 from widrow.neuron.losses import Squared
 from widrow.neuron.schedules import Schedule
+from widrow.persist.schema import saved
 from widrow.rules.filters.adapter import Adapter, Span, Wiring
 from widrow.rules.filters.throttle import DROP, FAIL, Throttle, Throttled
 from widrow.rules.gradient import StepRule
@@ -59,11 +60,11 @@ class AffineProjection(StepRule):
 class Projection(Throttled):
     """Rows are newest first. That of a sample which was not learned is all zeros."""
 
-    gram: Samples
+    gram: Samples = field(metadata=saved("gram"))
     """AAᴴ, on and below the diagonal."""
-    errors: Samples
+    errors: Samples = field(metadata=saved("errors"))
     """d - Aw, under the present weights."""
-    is_learned: Floats
+    is_learned: Floats = field(metadata=saved("is_learned"))
     _lower: Samples
     _gains: Samples
     _ridges: Floats

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from widrow.neuron.activations import sigmoid
 from widrow.neuron.implicit_step import implicit_descent
 from widrow.neuron.loss import Loss, smooth_loss
 from widrow.neuron.losses import LogLoss
+from widrow.persist.schema import saved
 from widrow.rules.base import Epochs, Problem, Progress, Rule
 from widrow.rules.core.batch import Batch
 from widrow.rules.core.row import Row
@@ -74,19 +75,19 @@ class ImplicitSGD(Rule):
 class Averaged(Stepper):
     """The mean of the weights, with weight t² on step t, is weights - trails/mass."""
 
-    scaler: Scaled
+    scaler: Scaled = field(metadata=saved("scaler"))
     logistic: bool
     first_step: float
     plateau: float
     """With k inputs a row, a feature's nth step is first_step/(k·√(1 + n/(plateau·k)))."""
-    trails: Floats
-    mass: Floats
-    entries: Floats
+    trails: Floats = field(metadata=saved("average_corrections"))
+    mass: Floats = field(metadata=saved("average_weight_sum"))
+    entries: Floats = field(metadata=saved("nonzero_inputs"))
     """The count of non-zero inputs in all rows, the constant included."""
-    mean_weight: Floats
-    gains: Floats
+    mean_weight: Floats = field(metadata=saved("mean_sample_weight"))
+    gains: Floats = field(metadata=saved("calibration_scales"))
     """Large steps inflate logistic weights and averaging doesn't undo it. This factor does."""
-    gain_curvatures: Floats
+    gain_curvatures: Floats = field(metadata=saved("calibration_curvatures"))
     _direction: Floats
 
     @inline

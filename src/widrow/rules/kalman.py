@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from widrow.arrays import Floats
 from widrow.jit import inline, noinline
+from widrow.persist.schema import saved
 from widrow.rules.base import Epochs, Problem, Progress, Rule
 from widrow.rules.core.batch import Batch
 from widrow.rules.core.row import Row
@@ -51,7 +52,7 @@ class Kalman(Rule):
 @dataclass(kw_only=True)
 class Drifting(Cumulative):
     drift: float
-    scaler: Scaler
+    scaler: Scaler = field(metadata=saved("scaler"))
     _joint: Factors
     """Over the step, and then the weights after it."""
     _z: Floats

@@ -42,7 +42,13 @@ RULES: dict[type[Rule], tuple[str, ...]] = {
     getattr(widrow, name): tuple(text for text in _EXAMPLES if text.startswith(f"{name}("))
     for name in (text.partition("(")[0] for text in _EXAMPLES)
 }
-_PARTS = [getattr(widrow, name) for name, home in widrow._HOMES.items() if ".neuron." in home]
+_PARTS: tuple[type, ...] = (
+    *(widrow.Activation, widrow.Identity, widrow.ReLU, widrow.Sigmoid, widrow.Step, widrow.Tanh),
+    *(widrow.Absolute, widrow.Correntropy, widrow.Huber, widrow.Quartic, widrow.Squared),
+    *(widrow.Hinge, widrow.LogLoss, widrow.Poisson, widrow.Quantile),
+    *(widrow.Geometric, widrow.InverseTime, widrow.SearchThenConverge, widrow.VariableStep),
+)
+"""The activations, losses and schedules that a rule's text may name."""
 _CONSTANTS = {"true": True, "false": False, "none": None, "inf": math.inf, **NAMES}
 _LONGEST = 1_000
 

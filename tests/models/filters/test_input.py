@@ -184,7 +184,7 @@ def test_bad_input_gets_a_message(call, message):
         lambda header, arrays: header["settings"].update(taps=5),
         lambda header, arrays: header["state"].update(dtype="int8"),
         lambda header, arrays: header["state"].update(channels=0),
-        lambda header, arrays: arrays.update({"adapter.filled": np.array([99])}),
+        lambda header, arrays: arrays.update({"filter.block_samples": np.array([99])}),
     ],
 )
 def test_a_damaged_filter_file_is_refused(spoil, tmp_path):

@@ -32,7 +32,7 @@ def test_a_model_file_is_arrays_and_a_json_header(task, rule, tmp_path):
     model.save(tmp_path / "model.npz")
     with np.load(tmp_path / "model.npz", allow_pickle=False) as archive:
         arrays = dict(archive)
-    assert json.loads(arrays.pop("header").item())["version"] == 1
+    assert json.loads(arrays.pop("header").item())["version"] == 2
     assert {array.dtype.kind for array in arrays.values()} <= {"f", "i"}
 
 

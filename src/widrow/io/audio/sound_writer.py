@@ -10,9 +10,9 @@ import numpy as np
 import soundfile
 
 from widrow.errors import InputError, notify
-from widrow.io.atomic import replacing
 from widrow.io.audio.sound import Sound
 from widrow.jit.math import Samples
+from widrow.persist.atomic import replacing
 
 FORMATS = {".wav": "WAV", ".flac": "FLAC", ".aiff": "AIFF", ".aif": "AIFF", ".w64": "W64"}
 

@@ -16,9 +16,9 @@ from numpy.typing import NDArray
 
 from widrow.errors import InputError
 from widrow.io.arrow import as_arrow, as_strings
-from widrow.io.atomic import replacing
 from widrow.io.files.cells import guarded
 from widrow.io.table import coded_from
+from widrow.persist.atomic import replacing
 
 Write = Callable[[dict[str, NDArray[Any]]], None]
 """Adds rows of floats or of text. NaN and None are missing cells."""

@@ -1,7 +1,7 @@
 """Missing numbers: filling them with running means, or finding where they are."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from widrow.arrays import Floats, Integers, Mask
 from widrow.errors import InputError, SkippedRows, notify, quoted
 from widrow.jit import Record, inline, kernel
 from widrow.models.features.columns import Columns
+from widrow.persist.schema import saved
 from widrow.rules.core.batch import DenseRows, Rows, SparseRows
 from widrow.rules.core.row import LARGEST, Row
 
@@ -17,9 +18,9 @@ from widrow.rules.core.row import LARGEST, Row
 class Means(Record):
     """Each numeric column's mean is sums/(rows - gaps), so a sparse zero costs nothing."""
 
-    sums: Floats
-    gaps: Floats
-    rows: Floats
+    sums: Floats = field(metadata=saved("sums"))
+    gaps: Floats = field(metadata=saved("missing_counts"))
+    rows: Floats = field(metadata=saved("rows_seen"))
 
     @classmethod
     def start(cls, columns: int) -> "Means":

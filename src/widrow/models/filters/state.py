@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from widrow.arrays import Floats
 from widrow.jit import Bound
 from widrow.jit.math import Samples, largest_sample
-from widrow.jit.record import learned_arrays
+from widrow.persist.schema import learned_arrays
 from widrow.rules.base import Rule
 from widrow.rules.filters.adapter import Adapter, Wiring
 from widrow.rules.filters.line import Line, run
@@ -30,10 +30,6 @@ class FilterState:
     ) -> None:
         self.rule, self.wiring, self.start, self.names = rule, wiring, start, names
         self._build()
-
-    def arrays(self) -> dict[str, NDArray[Any]]:
-        """Return every array that has learned something, by a name that model files keep."""
-        return self._arrays
 
     def copy(self, dtype: np.dtype[Any] | None = None) -> "FilterState":
         """Return a twin, which may have a wider type."""
@@ -65,6 +61,7 @@ class FilterState:
         outputs, errors = np.empty(count, working), np.empty(count, working)
         trace = np.empty((count * history, self.wiring.width), working)
         before = {name: array.copy() for name, array in self._arrays.items()}
+        earlier = totals.copy()
         try:
             totals[:] = 0.0
             for start in range(0, count, _CALL):
@@ -81,7 +78,7 @@ class FilterState:
             self._take(before)
             raise
         own = totals.copy()
-        totals += before["line.totals"]
+        totals += earlier
         return outputs, errors, trace, own
 
     def learn_sample(self, x: Any, target: Any) -> Any:

@@ -5,7 +5,7 @@ It adds the rows that were learned to `totals`, beside a baseline that ignores t
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from widrow.jit import Record, inline, kernel
 from widrow.jit.math import log_one_plus
 from widrow.neuron.activations import log_sum_exp, softplus
 from widrow.neuron.loss import Loss
+from widrow.persist.schema import saved
 from widrow.rules.core.batch import Batch
 
 _MODEL, _BASELINE = 0, 1
@@ -25,7 +26,7 @@ _JUDGED, _RIGHT, _FORESEEN, _LOG_LOSS = range(4)
 class Head(Record):
     """Base of the heads."""
 
-    totals: Floats
+    totals: Floats = field(metadata=saved("sums"))
     """Sums over rows, for the model and then for the baseline."""
 
     def respond(self, loss: Loss, batch: Batch, answers: Floats) -> None:
@@ -64,15 +65,16 @@ def _mean(total: float, count: float) -> float:
 class NumberHead(Head):
     """An answer is the prediction. The baseline is the mean of the targets so far."""
 
-    count_and_sum: Floats
+    target_count: Floats = field(metadata=saved("target_count"))
+    target_sum: Floats = field(metadata=saved("target_sum"))
 
     @classmethod
     def start(cls) -> "NumberHead":
-        return cls(np.zeros((2, 3)), np.zeros(2))
+        return cls(np.zeros((2, 3)), np.zeros(1), np.zeros(1))
 
     @inline
     def respond(self, loss: Loss, batch: Batch, answers: Floats) -> None:
-        count, total = self.count_and_sum[0], self.count_and_sum[1]
+        count, total = self.target_count[0], self.target_sum[0]
         absolute = squared = baseline_absolute = baseline_squared = 0.0
         for i in range(len(answers)):
             score, y = batch.scores[i, 0], batch.targets[i, 0]
@@ -83,10 +85,10 @@ class NumberHead(Head):
                 baseline_absolute += abs(baseline_error)
                 baseline_squared += baseline_error * baseline_error
                 count, total = count + 1, total + y
-        rows = count - self.count_and_sum[0]
+        rows = count - self.target_count[0]
         _add_errors(self.totals[_MODEL], rows, absolute, squared)
         _add_errors(self.totals[_BASELINE], rows, baseline_absolute, baseline_squared)
-        self.count_and_sum[0], self.count_and_sum[1] = count, total
+        self.target_count[0], self.target_sum[0] = count, total
 
     def scores_of(self, totals: Floats) -> dict[str, float]:
         mae, mse = (_mean(totals[place], totals[_ROWS]) for place in (_ABSOLUTE, _SQUARED))
@@ -94,7 +96,7 @@ class NumberHead(Head):
 
     @property
     def rows(self) -> int:
-        return int(self.count_and_sum[0])
+        return int(self.target_count[0])
 
 
 @inline
@@ -111,7 +113,7 @@ class ClassHead(Head):
     The baseline is the classes' frequencies so far, each counted from 1.
     """
 
-    counts: Floats
+    counts: Floats = field(metadata=saved("class_counts"))
     """Rows learned of each class. There are always at least two places."""
     is_alone: bool
     """Whether only class 0 is known, so that there is nothing else to answer."""

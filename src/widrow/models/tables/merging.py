@@ -53,7 +53,8 @@ def merged(first: State, second: State) -> State:
     state.rows_fitted += second.rows_fitted
     state.head.totals += second.head.totals
     if isinstance(state.head, NumberHead) and isinstance(second.head, NumberHead):
-        state.head.count_and_sum += second.head.count_and_sum
+        state.head.target_count += second.head.target_count
+        state.head.target_sum += second.head.target_sum
     elif isinstance(state.head, ClassHead) and isinstance(second.head, ClassHead):
         state.head.counts += second.head.counts[outputs if len(outputs) > 1 else slice(None)]
     return state

@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 
 from widrow.arrays import Floats
 from widrow.errors import InputError
-from widrow.jit.record import learned_arrays
 from widrow.models.features.columns import Columns
 from widrow.models.features.missing import Means
 from widrow.models.features.presentation import named_features
 from widrow.models.tables.heads import ClassHead, Head, NumberHead
 from widrow.models.tables.labels import Labels
+from widrow.persist.schema import learned_arrays
 from widrow.rules.base import Problem, Rule
 from widrow.rules.core.learner import Learner
 from widrow.rules.core.passes import solve_all
@@ -48,7 +48,7 @@ class State:
         return twin
 
     def arrays(self) -> dict[str, NDArray[Any]]:
-        """Return every array that has learned something, by a name that model files keep."""
+        """Return every array that has learned something, by its attribute path."""
         learner, head = learned_arrays(self.learner, "learner"), learned_arrays(self.head, "head")
         return learner | head | learned_arrays(self.means, "means")
 

@@ -1,13 +1,14 @@
 """The learner behind `Newton`."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from widrow.arrays import Floats, Integers
 from widrow.jit import inline, noinline
 from widrow.jit.math import copy
 from widrow.neuron.implicit_step import implicit_descent
 from widrow.neuron.losses import LogLoss, Poisson, Squared
+from widrow.persist.schema import saved
 from widrow.rules.beliefs.logistic_moments import matched_moments
 from widrow.rules.beliefs.reduction import Reduction
 from widrow.rules.core.batch import Batch
@@ -26,15 +27,15 @@ WIDE_PRIOR = 1 / 30**2
 class Belief(Learner):
     """A Gaussian over each output's weights. Every row is one weighted least-squares row."""
 
-    scaler: Scaler
+    scaler: Scaler = field(metadata=saved("scaler"))
     prior: float
     matches_moments: bool
-    factors: Factors
-    optimum: Pile
+    factors: Factors = field(metadata=saved("precision"))
+    optimum: Pile = field(metadata=saved("fit_hessian"))
     """The curvature that a fit ended with, free of the prior."""
-    fitted_at: Integers
+    fitted_at: Integers = field(metadata=saved("fitted_at"))
     """The row count for as long as the weights are that fit's; the same if it found an optimum."""
-    applied: Floats
+    applied: Floats = field(metadata=saved("prior_variances"))
     """The variance that each feature's prior stands for. The prior only ever tightens."""
     _reduction: Reduction
     _weights: Floats

@@ -1,13 +1,14 @@
 """A rule at work on a table: its state, and its mathematics for one row."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, ClassVar
 
 from widrow.arrays import Floats, Integers
 from widrow.errors import NoSuchPart
 from widrow.jit import Record, inline
 from widrow.neuron.loss import Loss
+from widrow.persist.schema import saved
 from widrow.rules.core.batch import Batch
 from widrow.rules.core.row import LARGEST, Row, is_usable
 
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 class Learner(Record):
     """A rule at work. A subclass adds its state, and `predict`, `update` and `solve`.
 
-    Array fields are the state: models copy, save and grow them with no help from the rule.
+    Array fields are the state: models copy and grow them, and save them under declared keys.
     Growth pads an array at its far end with a fresh learner's values, so put the bias first,
     and outputs on the first axis. A field named with an underscore is scratch, and not saved.
     """
@@ -29,9 +30,9 @@ class Learner(Record):
     """The input that the bias weighs: 1, or 0 without an intercept."""
     anchored: bool
     """Whether the first target becomes the origin, so that a large offset is not an error."""
-    origin: Floats
+    origin: Floats = field(metadata=saved("offset"))
     """A fixed part of each score: a bias and, for a `start`, weights on the raw features."""
-    rows: Integers
+    rows: Integers = field(metadata=saved("rows_seen"))
 
     has_weights: ClassVar[bool] = True
 

@@ -5,12 +5,13 @@ which it was not zero. Dividing by all rows would give a rare level a tiny scale
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from widrow.arrays import Floats, Integers
 from widrow.jit import Record, inline, kernel
+from widrow.persist.schema import saved
 from widrow.rules.core.batch import Batch
 from widrow.rules.core.row import DenseRow, Row, is_usable
 
@@ -75,8 +76,8 @@ class Scaler(Record):
 class Scaled(Scaler):
     """Scales without centring, so that zeros stay zero and cost nothing."""
 
-    squares: Floats
-    nonzeros: Floats
+    squares: Floats = field(metadata=saved("sum_squares"))
+    nonzeros: Floats = field(metadata=saved("nonzero_counts"))
     _z: Floats
 
     @classmethod
@@ -109,9 +110,9 @@ class Scaled(Scaler):
 class Centred(Scaled):
     """Centres and scales. The first row is the shift, so a large offset costs no digits."""
 
-    shift: Floats
-    means: Floats
-    count: Integers
+    shift: Floats = field(metadata=saved("shift"))
+    means: Floats = field(metadata=saved("means"))
+    count: Integers = field(metadata=saved("count"))
 
     @classmethod
     def start(cls, features: int) -> "Centred":

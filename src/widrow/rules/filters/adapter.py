@@ -5,7 +5,7 @@ of any one output lie side by side. Weights lie in the same order.
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +23,7 @@ from widrow.jit.simd import (
     total,
     zeros_like,
 )
+from widrow.persist.schema import saved
 
 SPAN = 1024
 """The most samples that an adapter is given at once, unless it has more taps than this."""
@@ -155,7 +156,7 @@ class Adapter(Record):
     """
 
     channels: int
-    weights: Samples
+    weights: Samples = field(metadata=saved("weights"))
     """Up to date after each `adapt`. Its type is the one that the adapter computes in."""
     _padded: Samples
     """The same memory as `weights`, after enough zeros to make whole lanes."""

@@ -1,12 +1,13 @@
 """LMS that holds its weights for a block of samples."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from widrow.arrays import Integers
 from widrow.jit import inline
 from widrow.jit.math import Samples, squared
+from widrow.persist.schema import saved
 from widrow.rules.filters.adapter import Span, Wiring
 from widrow.rules.filters.throttle import Throttle, Throttled
 
@@ -17,8 +18,8 @@ class Blockwise(Throttled):
 
     size: int
     l2: float
-    gathered: Samples
-    pending: Integers
+    gathered: Samples = field(metadata=saved("batch_sum"))
+    pending: Integers = field(metadata=saved("batch_rows"))
 
     @classmethod
     def start(cls, wiring: Wiring, throttle: Throttle, size: int, l2: float) -> "Blockwise":

@@ -1,6 +1,6 @@
 """The delay line, which feeds a signal to an adapter a span at a time and keeps the score."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from widrow.arrays import Floats
 from widrow.jit import Record, inline, kernel
 from widrow.jit.math import Samples, copy, magnitude, squared
 from widrow.jit.simd import LINE, aligned_zeros
+from widrow.persist.schema import saved
 from widrow.rules.filters.adapter import Adapter, Span, Wiring
 
 
@@ -15,8 +16,8 @@ from widrow.rules.filters.adapter import Adapter, Span, Wiring
 class Line(Record):
     """The samples that the adapter still reaches, and the sums of its errors."""
 
-    past: Samples
-    totals: Floats
+    past: Samples = field(metadata=saved("samples"))
+    totals: Floats = field(metadata=saved("error_sums"))
     """The number of samples learned, and the sums of their |e| and |e|²."""
     span: int
     _buffer: Samples

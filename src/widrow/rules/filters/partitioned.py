@@ -1,6 +1,6 @@
 """LMS on partitions of the response, a block at a time, in the frequency domain."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from widrow.arrays import Integers
 from widrow.jit import inline
 from widrow.jit.fft import Fourier, Parts, fourier_for
 from widrow.jit.math import Samples, squared
+from widrow.persist.schema import saved
 from widrow.rules.filters.adapter import Span, Window, Wiring
 from widrow.rules.filters.power import Power
 from widrow.rules.filters.throttle import MEMORY, Throttle, Throttled
@@ -20,10 +21,10 @@ class Partitioned(Throttled):
     A block that is not yet whole has zeros for the rest, which no output so far depends on.
     """
 
-    errors: Samples
+    errors: Samples = field(metadata=saved("errors"))
     """Weighted, for the first `filled` samples of the present block."""
-    filled: Integers
-    power: Power
+    filled: Integers = field(metadata=saved("block_samples"))
+    power: Power = field(metadata=saved("power"))
     _fourier: Fourier
     _inputs: Parts
     """A ring. From `_newest` on, the two blocks that end with this one, the one before, ..."""

@@ -1,6 +1,6 @@
 """The input's power in each bin, by which a frequency-domain rule divides its step."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from widrow.arrays import Floats, Integers
 from widrow.jit import Record, inline
 from widrow.jit.fft import Fourier, Parts
 from widrow.jit.math import Samples, squared
+from widrow.persist.schema import saved
 
 _NARROW = 8
 """A narrow input has a bin with this many times the mean power."""
@@ -22,7 +23,7 @@ class Power(Record):
     each bin above the input's own leak. That slows the rule a little, so it waits until needed.
     """
 
-    leaks: Integers
+    leaks: Integers = field(metadata=saved("leak_guard"))
     """1 once the remedy is in use."""
     _bins: Floats
     """With the first and last repeated."""

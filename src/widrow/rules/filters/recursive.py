@@ -5,7 +5,7 @@ can be many powers of ten too large. So for a short while after each onset the o
 from a guarded copy of the factor, whose pivots have a high floor. The exact one learns on.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from widrow.errors import InputError
 from widrow.jit import inline
 from widrow.jit.math import Samples, squared
 from widrow.jit.simd import aligned_zeros, padded
+from widrow.persist.schema import Index, saved
 from widrow.rules.filters.adapter import Adapter, Span, Wiener, Wiring
 from widrow.rules.filters.triangle import ROWS, Stage, Triangle
 
@@ -27,24 +28,28 @@ _WIND_UP, _ROUNDING = 1e-7, 1e-10
 _EXACT, _GUARDED = 0, 1
 
 
+def _unpadded(fir: "Recursive") -> Index:
+    return np.s_[..., : fir.diagonals.shape[1]]
+
+
 @dataclass(kw_only=True)
 class Recursive(Adapter):
     """The newest input is the first column: what an onset leaves open is then the last ones."""
 
     forgetting: float
-    uppers: Samples
-    diagonals: Floats
-    thetas: Samples
-    energies: Floats
+    uppers: Samples = field(metadata=saved("upper", part=_unpadded))
+    diagonals: Floats = field(metadata=saved("diagonal"))
+    thetas: Samples = field(metadata=saved("theta"))
+    energies: Floats = field(metadata=saved("input_energies"))
     """Each channel's weighted sum of |x|². It fades only on samples that are not zero."""
-    masses: Floats
+    masses: Floats = field(metadata=saved("input_counts"))
     """The same sum of 1."""
-    recents: Floats
+    recents: Floats = field(metadata=saved("recent_energies"))
     """The same sum of |x|², which fades by `_ONSET` over the length of the line."""
     fade: float
     onset: float
     """Infinite under a penalty, which is the textbook's guard."""
-    guarded_for: Integers
+    guarded_for: Integers = field(metadata=saved("guarded_for"))
     """How many more learned samples get their outputs from the guarded factor."""
     _floors: Floats
     _stage: Stage

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from widrow.arrays import Floats
 from widrow.errors import InputError
 from widrow.jit import inline, kernel
 from widrow.jit.math import Samples, copy
+from widrow.persist.schema import saved
 from widrow.rules.base import Epochs, Problem, Progress, Rule
 from widrow.rules.core.batch import Batch, DenseRows, Rows
 from widrow.rules.core.learner import Learner
@@ -40,7 +41,7 @@ class Windows(Rows):
 class Tabular(Adapter):
     """A learner, and one row to hand it."""
 
-    learner: Learner
+    learner: Learner = field(metadata=saved("learner"))
     _batch: Batch
     _coefficients: Floats
 

@@ -1,7 +1,7 @@
 """How far each sample may move the weights: the step size, the floor for pauses, and divergence."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from widrow.jit.math import Samples, largest_sample, squared
 from widrow.neuron.loss import Loss
 from widrow.neuron.losses import Squared
 from widrow.neuron.schedules import Schedule, as_schedule
+from widrow.persist.schema import saved
 from widrow.rules.filters.adapter import Adapter, Wiring
 
 MEMORY = 100_000
@@ -62,8 +63,8 @@ class Throttle(Record):
     projects: bool
     """Whether steps up to 2 are stable, however large the outputs."""
     runaway: float
-    state: Floats
-    opening: Floats
+    state: Floats = field(metadata=saved("state"))
+    opening: Floats = field(metadata=saved("initial_power"))
     """The level of the first few updates. It is seldom read, so it takes no register."""
 
     @classmethod
@@ -163,7 +164,7 @@ class Throttle(Record):
 class Throttled(Adapter):
     """The adapter of a rule with a step size."""
 
-    throttle: Throttle
+    throttle: Throttle = field(metadata=saved("step_control"))
 
     def stable_step(self, x: Samples, targets: Samples, row_weights: Floats) -> float:
         pace, taps = self.throttle.pace(), len(self.weights) // self.channels

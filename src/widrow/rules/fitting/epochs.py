@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from widrow.arrays import Floats, Integers
 from widrow.jit import kernel
 from widrow.neuron.loss import Loss
 from widrow.neuron.outputs import row_cost, to_descents
+from widrow.persist.schema import saved
 from widrow.rules.base import Epochs, Progress, Rule
 from widrow.rules.core.batch import Batch
 from widrow.rules.core.learner import Learner
@@ -23,8 +24,8 @@ from widrow.rules.core.scalers import Scaler
 class Stepper(Learner):
     """A learner that nears the optimum by steps, and so fits by epochs."""
 
-    scaler: Scaler
-    weights: Floats
+    scaler: Scaler = field(metadata=saved("scaler"))
+    weights: Floats = field(metadata=saved("weights"))
 
     def end_epoch(self) -> None:
         """Finish a pass of `fit`."""

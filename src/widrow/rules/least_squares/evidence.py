@@ -6,13 +6,14 @@ times cᵀA⁻¹c; or, where rows fade, times cᵀA⁻¹BA⁻¹c, with B the sam
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from widrow.arrays import Floats
 from widrow.jit import Record, inline, kernel, noinline
 from widrow.jit.math import copy, flushed
+from widrow.persist.schema import saved
 from widrow.rules.core.row import inner
 from widrow.rules.least_squares.factor import WIND_UP, Factor
 from widrow.rules.least_squares.squares import COUNT, FRACTIONS, MASS, RSS, Pile
@@ -22,10 +23,10 @@ from widrow.rules.least_squares.squares import COUNT, FRACTIONS, MASS, RSS, Pile
 class Scatter(Record):
     """B, as sums about its own means, which keeps it accurate on a feature that trends."""
 
-    sums: Floats
+    sums: Floats = field(metadata=saved("sums"))
     """On and above the diagonal."""
-    means: Floats
-    mass_and_count: Floats
+    means: Floats = field(metadata=saved("means"))
+    mass_and_count: Floats = field(metadata=saved("weight_and_count"))
 
     @classmethod
     def start(cls, width: int) -> "Scatter":

@@ -1,7 +1,7 @@
 """What the learners of exact least squares share: all that follows from their `Squares`."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from widrow.arrays import Floats, Integers
 from widrow.jit import inline
 from widrow.jit.math import copy
 from widrow.neuron.losses import Squared
+from widrow.persist.schema import saved
 from widrow.rules.base import Problem
 from widrow.rules.core.batch import Batch
 from widrow.rules.core.learner import Learner
@@ -26,10 +27,10 @@ class Exact(Learner):
 
     standardize: bool
     l2: float
-    pile: Pile
-    solutions: Floats
+    pile: Pile = field(metadata=saved("statistics"))
+    solutions: Floats = field(metadata=saved("coefficients"))
     """Each output's bias and weights on the shifted row. A fit refines them past the factor."""
-    solved_at: Integers
+    solved_at: Integers = field(metadata=saved("solved_at"))
     """The row count at which they were worked out."""
     _penalized: Pile
     _basis: Floats

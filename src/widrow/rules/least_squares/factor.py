@@ -5,13 +5,16 @@ while D[k] = 0: no row has yet told column k apart from the columns before it. C
 the constant.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from widrow.arrays import Floats
 from widrow.errors import InputError
 from widrow.jit import Record, inline, noinline
 from widrow.jit.simd import aligned_zeros, padded
+from widrow.persist.schema import Index, saved
 from widrow.rules.base import Problem
 from widrow.rules.core.row import inner
 
@@ -114,13 +117,17 @@ class Factor(NamedTuple):
             w[k] = self.theta[k] - inner(w[k + 1 :], self.upper[k, k + 1 :])
 
 
+def _unpadded(factors: "Factors") -> Index:
+    return np.s_[..., : factors.diagonals.shape[1]]
+
+
 @dataclass
 class Factors(Record):
     """A factor for each output. The rows of U may be padded with zeros."""
 
-    uppers: Floats
-    diagonals: Floats
-    thetas: Floats
+    uppers: Floats = field(metadata=saved("upper", part=_unpadded))
+    diagonals: Floats = field(metadata=saved("diagonal"))
+    thetas: Floats = field(metadata=saved("theta"))
 
     @classmethod
     def start(cls, problem: Problem, rule: str) -> "Factors":

@@ -1,13 +1,14 @@
 """Least squares over all the rows so far, which may fade."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from widrow.arrays import Floats, Integers
 from widrow.jit import inline
+from widrow.persist.schema import saved
 from widrow.rules.base import Problem
 from widrow.rules.core.batch import Batch
 from widrow.rules.core.row import Row, inner, is_usable
@@ -23,7 +24,7 @@ _SWEEP_ROWS = 128  # long enough to repay copying the factor, short enough to re
 class Cumulative(Exact):
     """An exact learner that keeps no rows, and so must be ready for a class yet to come."""
 
-    unseen: Pile
+    unseen: Pile = field(metadata=saved("unseen_class"))
     """The fit of the target -1. Empty if a bias can fit that alone."""
 
     @staticmethod
@@ -52,10 +53,10 @@ class LeastSquares(Cumulative):
     """For each row."""
     half_life: float
     """In the ticks that `elapse` is given. Infinite if time doesn't count."""
-    fading: Floats
+    fading: Floats = field(metadata=saved("decay"))
     """What time has faded since the last row, and all that has been faded since the first."""
-    clock: Integers
-    scatter: Scatter
+    clock: Integers = field(metadata=saved("clock"))
+    scatter: Scatter = field(metadata=saved("sandwich_meat"))
     _sweep: Sweep
 
     @classmethod

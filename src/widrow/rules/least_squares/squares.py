@@ -1,6 +1,6 @@
 """All that least squares keeps of some rows: enough to solve, to merge, and to give errors."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from widrow.arrays import Floats
 from widrow.jit import Record, inline, kernel, noinline
 from widrow.jit.math import copy, flushed
+from widrow.persist.schema import saved
 from widrow.rules.core.row import DenseRow, Row, inner
 from widrow.rules.least_squares.factor import ARITHMETIC, Beyond, Factor, add_energy, faded
 
@@ -130,9 +131,9 @@ def count_row(totals: Floats, weight: float, forgetting: float) -> None:
 class Pile(Record):
     """Any number of `Squares` of one width."""
 
-    uppers: Floats
-    vectors: Floats
-    totals: Floats
+    uppers: Floats = field(metadata=saved("upper"))
+    vectors: Floats = field(metadata=saved("vectors"))
+    totals: Floats = field(metadata=saved("totals"))
     _scratch: Floats
 
     @classmethod

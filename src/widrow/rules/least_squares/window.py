@@ -6,13 +6,14 @@ The window is one of those merged with the running one. When the older rows have
 the newer ones take their place.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from widrow.arrays import Floats, Integers
 from widrow.errors import InputError
 from widrow.jit import inline, noinline
+from widrow.persist.schema import Index, saved
 from widrow.rules.base import Problem
 from widrow.rules.core.row import DenseRow, Row
 from widrow.rules.least_squares.exact import Exact
@@ -28,6 +29,16 @@ def in_whole_ticks(span: float) -> int:
     return min(max(round(span), 1), 2**62)
 
 
+def _slots(window: "Windowed") -> Integers:
+    """Return the ring's slots for the rows in the window, the oldest first."""
+    oldest, stop, length = int(window.ends[_OLDEST]), int(window.ends[_NEXT]), len(window.times)
+    return (oldest + np.arange(length)[: stop - oldest]) % length
+
+
+def _target_slots(window: "Windowed") -> Index:
+    return np.s_[:, _slots(window)]
+
+
 @dataclass(kw_only=True)
 class Windowed(Exact):
     """The rows are in a ring. Row number i is at i modulo its length."""
@@ -35,14 +46,14 @@ class Windowed(Exact):
     span: int
     """In rows, or in the ticks that `elapse` is given."""
     is_timed: bool
-    inputs: Floats
-    targets: Floats
-    row_weights: Floats
-    times: Integers
-    ends: Integers
+    inputs: Floats = field(metadata=saved("window_inputs", part=_slots))
+    targets: Floats = field(metadata=saved("window_targets", part=_target_slots))
+    row_weights: Floats = field(metadata=saved("window_sample_weights", part=_slots))
+    times: Integers = field(metadata=saved("window_times", part=_slots))
+    ends: Integers = field(metadata=saved("window_bounds"))
     """The oldest row, the one to come, and the first of the newer ones."""
-    clock: Integers
-    fractions: Floats
+    clock: Integers = field(metadata=saved("clock"))
+    fractions: Floats = field(metadata=saved("fractional_weights"))
     """How many rows have ever had a weight that was not whole, in the window or out."""
     _newer: Pile
     _suffixes: Pile

@@ -1,12 +1,13 @@
 """What a row asks of a support vector machine that learns online, and how sure its scores are."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from widrow.arrays import Floats
 from widrow.jit import Record, inline, noinline
 from widrow.neuron.loss import Loss
+from widrow.persist.schema import saved
 from widrow.rules.core.row import DenseRow
 from widrow.rules.core.scalers import Centred
 
@@ -34,9 +35,9 @@ class Critic(Record):
     epsilon: float
     classifies: bool
     scales_target: bool
-    spread: Centred
+    spread: Centred = field(metadata=saved("target_scaler"))
     """Of the targets, if they are numbers."""
-    sharpness: Floats
+    sharpness: Floats = field(metadata=saved("platt_scale"))
     """The factor from scores to log odds, and the curvature of the log loss in that.
 
     With no offset beside it, the likeliest class is always the one that is predicted.

@@ -1,7 +1,7 @@
 """The learner behind a linear `SVM`."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,26 +11,31 @@ from widrow.display import figure
 from widrow.errors import NoSuchPart
 from widrow.jit import inline
 from widrow.jit.math import copy
+from widrow.persist.schema import Index, saved
 from widrow.rules.core.learner import Learner
 from widrow.rules.core.row import Row
 from widrow.rules.core.scalers import Scaler
 from widrow.rules.margins.critic import Critic
 
 
+def _kept(svm: "Plane") -> Index:
+    return np.s_[: svm.fitted + int(svm.later[0])]
+
+
 @dataclass(kw_only=True)
 class Plane(Learner):
     """Each row takes one step on the dual, from a belief that has a precision for each weight."""
 
-    critic: Critic
-    scaler: Scaler
+    critic: Critic = field(metadata=saved("output"))
+    scaler: Scaler = field(metadata=saved("scaler"))
     is_dense: bool
-    weights: Floats
+    weights: Floats = field(metadata=saved("weights"))
     """Outputs × (1 + features), on the standardised features."""
-    precisions: Floats
-    vectors: Floats
+    precisions: Floats = field(metadata=saved("precisions"))
+    vectors: Floats = field(metadata=saved("support_vectors", part=_kept))
     """The support vectors of a fit, and then a ring of the latest. Sparse rows are not kept."""
     fitted: int
-    later: Integers
+    later: Integers = field(metadata=saved("online_support_count"))
     """How many rows have gone to the ring."""
     _scores: Floats
 

@@ -1,26 +1,31 @@
 """The learner behind an `SVM` with a kernel."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from widrow.arrays import Floats
 from widrow.jit import inline, noinline
+from widrow.persist.schema import Index, saved
 from widrow.rules.core.row import inner
 from widrow.rules.margins.critic import Critic
 from widrow.rules.mercer.machine import Machine
-from widrow.rules.mercer.metric import as_blocks, as_rows, get_row, in_whole_blocks
+from widrow.rules.mercer.metric import as_blocks, as_rows, first_rows, get_row, in_whole_blocks
+
+
+def _fitted_rows(svm: "Surface") -> Index:
+    return first_rows(svm.fitted, svm.room)
 
 
 @dataclass(kw_only=True)
 class Surface(Machine):
     """The support vectors of a fit, which stay as they are, plus a dictionary of later ones."""
 
-    critic: Critic
-    fitted: Floats
+    critic: Critic = field(metadata=saved("output"))
+    fitted: Floats = field(metadata=saved("support_vectors", part=_fitted_rows))
     """In blocks."""
-    betas: Floats
+    betas: Floats = field(metadata=saved("dual_coefficients"))
     """Outputs × fitted rows."""
     _similarities: Floats
     _fixed: Floats

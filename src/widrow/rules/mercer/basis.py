@@ -1,18 +1,38 @@
 """Some stored rows, and orthonormal coordinates for the functions that their kernels span."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from widrow.arrays import Floats, Integers
 from widrow.jit import Record, inline, noinline
 from widrow.jit.math import copy
+from widrow.persist.schema import Index, saved
 from widrow.rules.core.row import DenseRow, inner
-from widrow.rules.mercer.metric import Metric, empty_blocks, get_row, in_whole_blocks, put_row
+from widrow.rules.mercer.metric import (
+    Metric,
+    empty_blocks,
+    first_rows,
+    get_row,
+    in_whole_blocks,
+    put_row,
+)
 
 _NUGGET = 1e-11
 """This share of k(x, x) is added to the diagonal of K, so that rounding leaves it positive."""
+
+
+def _stored(basis: "Basis") -> Index:
+    return np.s_[: basis.size[0]]
+
+
+def _stored_square(basis: "Basis") -> Index:
+    return np.s_[: basis.size[0], : basis.size[0]]
+
+
+def _stored_rows(basis: "Basis") -> Index:
+    return first_rows(basis.blocks, basis.size[0])
 
 
 @dataclass
@@ -22,13 +42,13 @@ class Basis(Record):
     Their dot product is the kernel, but for the row's *novelty*, k(x, x) - ‖φ‖².
     """
 
-    metric: Metric
+    metric: Metric = field(metadata=saved("kernel"))
     bias: float
     """Is added to the kernel, and stands for the constant feature."""
-    size: Integers
-    blocks: Floats
-    lower: Floats
-    inverse_diagonal: Floats
+    size: Integers = field(metadata=saved("size"))
+    blocks: Floats = field(metadata=saved("rows", part=_stored_rows))
+    lower: Floats = field(metadata=saved("cholesky", part=_stored_square))
+    inverse_diagonal: Floats = field(metadata=saved("inverse_diagonal", part=_stored))
     """Of K⁻¹: one over the novelty that each row has among the others."""
     _x: Floats
     _column: Floats

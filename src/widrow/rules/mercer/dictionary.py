@@ -5,13 +5,14 @@ prior of each weight is N(0, 1), and the outputs share one covariance.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from widrow.arrays import Floats
 from widrow.jit import Record, inline, noinline
 from widrow.jit.math import copy
+from widrow.persist.schema import Index, saved
 from widrow.rules.core.row import DenseRow, inner
 from widrow.rules.mercer.basis import Basis
 from widrow.rules.mercer.metric import Metric, in_whole_blocks
@@ -22,17 +23,25 @@ _NEGATIVE = -1e-3
 """A novelty below this share is not rounding."""
 
 
+def _stored(dictionary: "Dictionary") -> Index:
+    return np.s_[..., : dictionary.basis.size[0]]
+
+
+def _stored_square(dictionary: "Dictionary") -> Index:
+    return np.s_[: dictionary.basis.size[0], : dictionary.basis.size[0]]
+
+
 @dataclass
 class Dictionary(Record):
     """`look` at a row, ask its `mean` and `variance`, and then `absorb` it."""
 
-    basis: Basis
-    means: Floats
+    basis: Basis = field(metadata=saved("basis"))
+    means: Floats = field(metadata=saved("means", part=_stored))
     """Outputs × coordinates."""
-    covariance: Floats
-    masses: Floats
+    covariance: Floats = field(metadata=saved("covariance", part=_stored_square))
+    masses: Floats = field(metadata=saved("row_precisions", part=_stored))
     """For each stored row, the precision of all the learned rows that it was the nearest to."""
-    cheapest: Floats
+    cheapest: Floats = field(metadata=saved("eviction_threshold"))
     """What the least useful row was worth, when that was last worked out."""
     _phi: Floats
     _pull: Floats

@@ -1,12 +1,13 @@
 """What the learners with a kernel share: a dictionary, in units that follow the features'."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from widrow.arrays import Floats, Integers
 from widrow.jit import inline, noinline
+from widrow.persist.schema import saved
 from widrow.rules.core.batch import Batch
 from widrow.rules.core.learner import Nonlinear
 from widrow.rules.core.row import Row, inner, is_usable
@@ -23,11 +24,11 @@ _WARM_UP = 12
 class Machine(Nonlinear):
     """A subclass writes `correct`."""
 
-    dictionary: Dictionary
-    scaler: Centred
+    dictionary: Dictionary = field(metadata=saved("dictionary"))
+    scaler: Centred = field(metadata=saved("scaler"))
     standardize: bool
     chooses_gamma: bool
-    next_review: Integers
+    next_review: Integers = field(metadata=saved("next_rescale"))
     """The row count at which the metric is next held against the features' statistics."""
     _g: Floats
     _values: Floats

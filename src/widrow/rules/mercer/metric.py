@@ -4,13 +4,14 @@ Stored rows are the raw numbers, in *blocks*: count × features × BLOCK. A feat
 then lies side by side, and their sums stay in registers.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from widrow.arrays import Floats
 from widrow.jit import Record, inline, kernel, noinline
 from widrow.jit.simd import LANES, aligned_zeros, full_like, load, store, zeros_like
+from widrow.persist.schema import Index, saved
 from widrow.rules.core.row import inner
 from widrow.rules.mercer.similarity import Similarity
 from widrow.threads import in_order
@@ -38,9 +39,15 @@ def as_blocks(rows: Floats) -> Floats:
     return blocks
 
 
+def first_rows(blocks: Floats, count: int) -> Index:
+    """Return the index that picks so many rows from `blocks`, as rows × features."""
+    rows = np.arange(len(blocks) * BLOCK)[:count]
+    return np.s_[rows // BLOCK, :, rows % BLOCK]
+
+
 def as_rows(blocks: Floats, count: int) -> Floats:
     """Undo `as_blocks`, into a copy."""
-    return blocks[np.arange(count) // BLOCK, :, np.arange(count) % BLOCK]
+    return blocks[first_rows(blocks, count)]
 
 
 @inline
@@ -60,9 +67,9 @@ class Metric(Record):
     """A kernel function on rows that are measured from `centre`, in units of 1/√precision."""
 
     similarity: Similarity
-    gamma: Floats
-    centre: Floats
-    precisions: Floats
+    gamma: Floats = field(metadata=saved("gamma"))
+    centre: Floats = field(metadata=saved("centre"))
+    precisions: Floats = field(metadata=saved("precisions"))
     _dots: Floats
     _squares: Floats
 

@@ -1,12 +1,13 @@
 """The learner behind `KernelRLS`, and its fit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from widrow.arrays import Floats
 from widrow.jit import inline, kernel
 from widrow.jit.math import copy
+from widrow.persist.schema import saved
 from widrow.rules.core.row import DenseRow
 from widrow.rules.core.scalers import Centred
 from widrow.rules.mercer.machine import Machine
@@ -22,9 +23,9 @@ class Ridge(Machine):
     l2: float
     """The noise's variance over the function's. If 0, `noise` estimates it."""
     drift: float
-    spread: Centred
+    spread: Centred = field(metadata=saved("target_scaler"))
     """Of the first output's targets."""
-    recent: Floats
+    recent: Floats = field(metadata=saved("mean_squared_error"))
     """A running mean of that output's squared errors."""
 
     @inline

@@ -1,15 +1,16 @@
 """The learner behind `MLP`: back-propagation, one row at a time."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from widrow.arrays import Floats, Integers
+from widrow.arrays import Floats, Integers, Mask
 from widrow.jit import inline, noinline
 from widrow.neuron.activations import Activation
 from widrow.neuron.outputs import to_descents
 from widrow.neuron.schedules import Schedule
+from widrow.persist.schema import saved
 from widrow.rules.core.learner import Nonlinear
 from widrow.rules.core.row import DenseRow, Row
 from widrow.rules.core.scalers import Centred, Scaler, unstandardize_all
@@ -24,6 +25,17 @@ _PACE, _MEMORY = 0.7, 1_000
 _TAKEN, _UPDATES, _PRACTICE, _LONGEST, _LARGEST = range(5)
 
 
+def _is_unit(network: "Network") -> Mask:
+    """Return hidden layers × the widest one's units: False where a layer is padded."""
+    return np.arange(network.energies.shape[1]) < network._widths[:, None]
+
+
+def _is_weight(network: "Network") -> Mask:
+    """Return the same for the cells of `middle`. A unit's inputs are the constant and a layer."""
+    is_input = np.arange(network.middle.shape[2]) <= network._widths[:-1, None]
+    return _is_unit(network)[1:, :, None] & is_input[:, None, :]
+
+
 @dataclass(kw_only=True)
 class Network(Nonlinear):
     """A layer is a matrix with a row for each unit: its bias, and then its weights."""
@@ -35,19 +47,19 @@ class Network(Nonlinear):
     softmax: bool
     scales_target: bool
     is_dense: bool
-    scaler: Scaler
-    spread: Centred
+    scaler: Scaler = field(metadata=saved("scaler"))
+    spread: Centred = field(metadata=saved("target_scaler"))
     """Of the targets, if the outputs are in their standard units."""
-    first: Floats
-    middle: Floats
+    first: Floats = field(metadata=saved("input_layer"))
+    middle: Floats = field(metadata=saved("hidden_layers", part=_is_weight))
     """The layers between, each padded to the widest."""
-    last: Floats
-    blends: Floats
+    last: Floats = field(metadata=saved("output_layer"))
+    blends: Floats = field(metadata=saved("seed_blends"))
     """Seed rows × first units."""
-    energies: Floats
+    energies: Floats = field(metadata=saved("hidden_squared_gradients", part=_is_unit))
     """For each hidden unit, a running mean of its squared gradient."""
-    last_energies: Floats
-    counts: Floats
+    last_energies: Floats = field(metadata=saved("output_squared_gradients"))
+    counts: Floats = field(metadata=saved("counters"))
     """The seed rows taken, the updates made, and the updates that a fit was worth.
 
     Then the greatest ‖z‖² and target.

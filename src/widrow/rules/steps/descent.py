@@ -1,7 +1,7 @@
 """Gradient descent on one row at a time: the learner behind SGD, LMS and their kin."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from widrow.neuron.loss import Loss
 from widrow.neuron.losses import LogLoss
 from widrow.neuron.outputs import to_descents
 from widrow.neuron.schedules import Schedule, as_schedule
+from widrow.persist.schema import saved
 from widrow.rules.base import Problem
 from widrow.rules.core.batch import Batch
 from widrow.rules.core.row import Row, is_usable
@@ -34,9 +35,9 @@ class Descent(Stepper):
     runaway_factor: float
     measures: bool = True
     """False while a fit holds the statistics still."""
-    updates: Floats
-    largest_target: Floats
-    largest_gain: Floats
+    updates: Floats = field(metadata=saved("updates"))
+    largest_target: Floats = field(metadata=saved("max_target"))
+    largest_gain: Floats = field(metadata=saved("max_gain"))
     """The most that a unit step has moved a row's own score: 1/this is a stable step."""
     _descents: Floats
 

@@ -1,13 +1,14 @@
 """SGD's options: mini-batches, momentum, penalties and averaging."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from widrow.arrays import Floats, Integers
 from widrow.jit import inline, kernel
 from widrow.jit.math import copy, flushed
+from widrow.persist.schema import saved
 from widrow.rules.core.batch import Batch
 from widrow.rules.core.row import Row
 from widrow.rules.steps.descent import Descent
@@ -59,11 +60,11 @@ class BatchDescent(Penalized):
     batch_size: int
     momentum: float
     sign_data: bool
-    gathered: Floats
+    gathered: Floats = field(metadata=saved("batch_sum"))
     """The sum of g·z over the `pending` rows."""
-    pending: Integers
-    velocity: Floats
-    means: Floats
+    pending: Integers = field(metadata=saved("batch_rows"))
+    velocity: Floats = field(metadata=saved("velocity"))
+    means: Floats = field(metadata=saved("averaged_weights"))
 
     @inline
     def move(self, z: Row, g: Floats) -> None:
@@ -138,12 +139,12 @@ class LazyDescent(Penalized):
     holds without L1 only. The bias is kept plainly, with minus its sum in `corrections`.
     """
 
-    scale: Floats
-    scale_sum: Floats
+    scale: Floats = field(metadata=saved("weight_scale"))
+    scale_sum: Floats = field(metadata=saved("weight_scale_sum"))
     """The sum of `scale` over the updates."""
-    debt: Floats
-    paid: Floats
-    corrections: Floats
+    debt: Floats = field(metadata=saved("l1_total"))
+    paid: Floats = field(metadata=saved("l1_applied"))
+    corrections: Floats = field(metadata=saved("average_corrections"))
 
     @inline
     def move(self, z: Row, g: Floats) -> None:

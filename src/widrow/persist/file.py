@@ -8,17 +8,15 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from widrow.errors import InputError
-from widrow.io.atomic import replacing
+from widrow.persist.atomic import replacing
+from widrow.persist.migrate import VERSION, migrated
+from widrow.persist.schema import Arrays
 
-VERSION = 1
 _PICKLE = "a pickle, which could run code"
 LARGEST_FILE, LARGEST_HEADER = 4_000_000_000, 400_000_000
 """In bytes, once any compression is undone."""
-
-Arrays = dict[str, NDArray[Any]]
 
 
 def write(path: str | os.PathLike[str], header: dict[str, Any], arrays: Arrays) -> None:
@@ -35,13 +33,33 @@ def write(path: str | os.PathLike[str], header: dict[str, Any], arrays: Arrays) 
 
 
 def read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], Arrays]:
-    """Return a model's header and arrays."""
+    """Return a model's header and arrays, as the present version has them."""
     with _opened(path) as archive:
         header = _header(archive, path)
-        return header, {name: archive[name] for name in archive.files if name != "header"}
+        arrays = {name: archive[name] for name in archive.files if name != "header"}
+    with as_damage(path):
+        return migrated(header, arrays)
+
+
+@contextmanager
+def as_damage(path: str | os.PathLike[str]) -> Iterator[None]:
+    """Report what goes wrong in making sense of a file's contents as damage to the file."""
+    try:
+        yield
+    except (
+        LookupError,
+        TypeError,
+        ValueError,
+        AttributeError,
+        ArithmeticError,
+        MemoryError,
+    ) as error:
+        reason = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
+        raise InputError(f"{path} is damaged: {reason}. Restore it from a copy.") from None
 
 
 def read_header(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """Return the header as it was written, in whichever version."""
     with _opened(path) as archive:
         return _header(archive, path)
 
