@@ -16,7 +16,7 @@ import pytest
 
 import widrow as wd
 from widrow.cli import signals
-from widrow.io.files import chunks
+from widrow.io import chunks
 
 RANDOM = np.random.default_rng(0)
 ROWS = [

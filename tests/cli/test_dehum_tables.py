@@ -35,7 +35,7 @@ def table(head, row, values, foot="", decimal="."):
     ],
 )
 def test_only_the_cells_of_the_column_change(widrow, monkeypatch, chunk, head, row, foot, decimal):
-    monkeypatch.setattr("widrow.io.files.chunks._CHUNK", chunk)
+    monkeypatch.setattr("widrow.io.chunks._CHUNK", chunk)
     Path("in.csv").write_text(table(head, row, SIGNAL, foot, decimal))
     assert widrow(*DEHUM, "--column=MV", "--json").json["frequency"] == 60
     expected = table(head, row, wd.dehum(SIGNAL, RATE), foot, decimal)

@@ -11,7 +11,7 @@ import pytest
 import widrow as wd
 from benchmarks.streams import FOLDER
 from tests.streams import needs_shared
-from widrow.io.files import chunks
+from widrow.io import chunks
 
 RANDOM = np.random.default_rng(0)
 HEADER = "day,size,kind,open,y\n"
@@ -176,8 +176,8 @@ def test_levels_that_differ_only_in_case_get_a_notice(learn):
 def test_a_very_wide_file_is_read_as_a_narrow_one_is(learn, monkeypatch):
     content = with_line(3400, "2024-03-01,NA,bar,true,1")
     expected = learn(content).json
-    monkeypatch.setattr("widrow.io.files.meanings.WIDE", 2)
-    monkeypatch.setattr("widrow.io.files.delimited.WIDE", 2)
+    monkeypatch.setattr("widrow.io.convert.WIDE", 2)
+    monkeypatch.setattr("widrow.io.csv.parse.WIDE", 2)
     assert learn(content).json == expected
 
 

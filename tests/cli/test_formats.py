@@ -18,7 +18,7 @@ from scipy import sparse
 
 import widrow as wd
 from tests.cli.test_commands import assert_reports
-from widrow.io.files import chunks
+from widrow.io import chunks
 
 RANDOM = np.random.default_rng(0)
 FRAME = pd.DataFrame(

@@ -11,7 +11,7 @@ import soundfile
 from scipy.signal import lfilter, resample_poly
 
 import widrow as wd
-from widrow.io.audio.resampling import resampled
+from widrow.io.resample import resampled
 
 RATE = 8000
 

@@ -28,8 +28,7 @@ def cancel(
     json: flags.AsJson = False,
 ) -> None:
     """Remove from a recording the echo of another."""
-    from widrow.cli.work.cancelling import cancel_sound
-    from widrow.cli.work.cleaning import in_words
+    from widrow.cli.run.audio import cancel_sound, in_words
 
     if microphone == reference == "-":
         raise InputError("Only one of the two files can be standard input. Name the other.")

@@ -11,7 +11,7 @@ from widrow.cli import flags
 from widrow.errors import InputError
 
 if TYPE_CHECKING:
-    from widrow.io.files.source import Dialect
+    from widrow.io.block import Dialect
 
 _TABLES = {".csv", ".tsv", ".txt", ".dat", ".parquet", ".xlsx"}
 
@@ -39,8 +39,7 @@ def dehum(
     dialect: "Dialect",
 ) -> None:
     """Remove mains hum from a sound file, or from columns of a table."""
-    from widrow.cli.work.cleaning import in_words
-    from widrow.cli.work.dehumming import dehum_sound, dehum_table
+    from widrow.cli.run.audio import dehum_sound, dehum_table, in_words
     from widrow.signal.hum import shortest_searched
 
     if json and output == "-":
@@ -74,7 +73,7 @@ def dehum(
 
 def _is_table(file: str, output: str, *, has_table_options: bool) -> bool:
     """Go by the input's name; failing that, by what is asked for."""
-    from widrow.io.audio.sound import names_sound
+    from widrow.io.audio import names_sound
 
     if names_sound(file):
         return False

@@ -8,7 +8,7 @@ from widrow.cli import flags
 from widrow.cli.messages import Failure, within
 
 if TYPE_CHECKING:
-    from widrow.io.files.source import Dialect
+    from widrow.io.block import Dialect
 
 _VALUES = "A=1,B=2"
 
@@ -53,17 +53,23 @@ def fit(
     dialect: "Dialect",
 ) -> None:
     """Fit a formula to a file's columns, with no starting values."""
-    from widrow.cli.work import fit_flags, fit_report
-    from widrow.cli.work.fit_input import Equation, Observations
+    from widrow.cli.run.fit import (
+        Equation,
+        Observations,
+        fit_as_json,
+        parse_bounds,
+        parse_loss,
+        parse_values,
+    )
     from widrow.curves.fit import fit_curve
 
     equation = Equation.parse(formula)
     settings = {
-        "start": fit_flags.values("start", start),
-        "fixed": fit_flags.values("fixed", fixed),
-        "bounds": fit_flags.ranges(bounds),
+        "start": parse_values("start", start),
+        "fixed": parse_values("fixed", fixed),
+        "bounds": parse_bounds(bounds),
     }
-    chosen_loss = fit_flags.loss(loss)
+    chosen_loss = parse_loss(loss)
     flags.check_outputs([plot], files)
     if plot is not None:
         from widrow.plot import canvas, curve
@@ -81,7 +87,7 @@ def fit(
             loss=chosen_loss,
             seed=seed,
         )
-    print(fit_report.as_json(result) if json else result.summary())
+    print(fit_as_json(result) if json else result.summary())
     if plot is not None:
         canvas.save(plot, result.plot, **curve.FIGURE)
     if not result.converged:

@@ -14,7 +14,7 @@ from typer import Argument, Option
 from widrow.errors import InputError
 
 if TYPE_CHECKING:
-    from widrow.io.files.source import Dialect
+    from widrow.io.block import Dialect
 
 
 class Policy(StrEnum):
@@ -67,7 +67,7 @@ def _dialect(
         str | None, Option(metavar="NAME", help="Of a workbook. [default: the first that fits]")
     ] = None,
 ) -> "Dialect":
-    from widrow.io.files.source import Dialect
+    from widrow.io.block import Dialect
 
     separator = "\t" if separator in ("tab", "\\t") else separator
     if separator is not None and (len(separator) != 1 or separator in '"\r\n' or separator > "~"):
@@ -86,7 +86,7 @@ def listed(values: Iterable[str] | None) -> list[str]:
 
 def check_outputs(outputs: Iterable[str | None], inputs: Iterable[str | None]) -> None:
     """Find out now, and not after an hour's work, that a result can't be written."""
-    from widrow.io.files.inputs import expanded
+    from widrow.io.inputs import expanded
 
     taken = {Path(path).resolve() for path in expanded(filter(None, inputs)) if path != "-"}
     for output in (path for path in outputs if path is not None and path != "-"):

@@ -11,7 +11,7 @@ from widrow.cli import flags
 from widrow.errors import InputError
 
 if TYPE_CHECKING:
-    from widrow.io.files.source import Dialect
+    from widrow.io.block import Dialect
 
 _SHOWN_WEIGHTS = 100
 
@@ -107,11 +107,10 @@ def learn(
     dialect: "Dialect",
 ) -> None:
     """Predict each row of a file, then learn it. Print the scores and the weights."""
-    from widrow.cli.work import report
-    from widrow.cli.work.charting import Chart
-    from widrow.cli.work.learning import carry_out
-    from widrow.cli.work.request import Request
-    from widrow.cli.work.whole_report import Rolled
+    from widrow.cli.run import report
+    from widrow.cli.run.learn import Chart, learn_files
+    from widrow.cli.run.report import RollingResult
+    from widrow.cli.run.request import Request
 
     if [json, predictions == "-", history == "-"].count(True) > 1:
         raise InputError("`json`, `predictions` and `history` can't share standard output.")
@@ -144,7 +143,7 @@ def learn(
         "start": flags.listed(start) or None,
         "classes": flags.listed(classes) or None,
     }
-    outcome = carry_out(
+    outcome = learn_files(
         Request(
             files=files,
             dialect=dialect,
@@ -171,7 +170,7 @@ def learn(
             watch=chart.add,
         )
     )
-    if isinstance(outcome, Rolled):
+    if isinstance(outcome, RollingResult):
         text = outcome.as_json() if json else outcome.as_text()
     else:
         chart.save(outcome)

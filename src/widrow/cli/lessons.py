@@ -18,7 +18,7 @@ def lessons(
     ] = "lessons",
 ) -> None:
     """Run the textbook's experiments, and write them up as a page with figures."""
-    from widrow.cli.progress import progress_bar
+    from widrow.cli.messages import progress_bar
     from widrow.lessons import course
 
     chosen = course.chosen(names or [])

@@ -5,7 +5,7 @@ import shlex
 import signal
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import TYPE_CHECKING
@@ -17,7 +17,9 @@ from widrow.display import printable
 from widrow.errors import DivergenceError, InputError, Notice, SkippedRows
 
 if TYPE_CHECKING:
-    from widrow.io.files.source import Block
+    from widrow.io.block import Block
+Show = Callable[[float | None, str], None]
+"""Takes the share of the work that is done, if that is known, and the amount in words."""
 
 
 class Failure(Exception):
@@ -93,6 +95,44 @@ def within(block: "Block") -> Iterator[None]:
     except InputError as error:
         if error.row is None:
             raise
-        raise InputError(error.at(block.place(error.row))) from None
+        raise InputError(error.at(block.location(error.row))) from None
     except DivergenceError as error:
-        raise Failure(error.at(block.place(error.row))) from None
+        raise Failure(error.at(block.location(error.row))) from None
+
+
+@contextmanager
+def progress_bar(doing: str) -> Iterator[Show]:
+    if not sys.stderr.isatty():
+        yield lambda share, amount: None
+        return
+    from rich import progress
+    from rich.console import Console
+
+    columns = (
+        progress.TextColumn(doing),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TextColumn("{task.fields[amount]}"),
+        progress.TimeRemainingColumn(),
+    )
+    console = Console(stderr=True)
+    with progress.Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(doing, total=None, amount="")
+        yield lambda share, amount: bar.update(
+            task, total=share and 1.0, completed=share, amount=amount
+        )
+
+
+@contextmanager
+def tracking(blocks: Iterator["Block"], doing: str) -> Iterator[Iterator["Block"]]:
+    """Pass blocks through, and count each one when the next is asked for."""
+
+    def counted(show: Show) -> Iterator["Block"]:
+        rows = 0
+        for block in blocks:
+            yield block
+            rows += block.table.length
+            show(block.share_read, f"{rows:,} rows")
+
+    with progress_bar(doing) as show:
+        yield counted(show)

@@ -10,7 +10,7 @@ from widrow.cli.messages import say, within
 from widrow.errors import InputError, plural
 
 if TYPE_CHECKING:
-    from widrow.io.files.source import Dialect
+    from widrow.io.block import Dialect
 
 
 @flags.reads_tables
@@ -31,13 +31,12 @@ def predict(
     dialect: "Dialect",
 ) -> None:
     """Predict each row of a file with a saved model, and learn nothing."""
-    from widrow.cli.progress import tracking
-    from widrow.cli.work.outputs import count_missing, predicted
-    from widrow.cli.work.roles import kinds_for
-    from widrow.io.files.reader import Reader
-    from widrow.io.files.screening import Screen
-    from widrow.io.files.writer import writing
+    from widrow.cli.messages import tracking
+    from widrow.cli.run.columns import kinds_for
+    from widrow.cli.run.report import count_missing, predicted
+    from widrow.io.reader import Reader, RowFilter
     from widrow.io.table import position_names
+    from widrow.io.writer import writing
     from widrow.models.load import load_for_tables
     from widrow.models.regressor import Regressor
     from widrow.models.tables.widening import at_model_width, takes_matrix
@@ -50,7 +49,7 @@ def predict(
     if not model.rows_seen:
         raise InputError(f"{model_file} has learned no rows, so it has nothing to predict with.")
     kinds, unanswered = kinds_for(model), 0
-    names, screen = list(kinds), Screen(on_error == flags.Policy.skip)
+    names, row_filter = list(kinds), RowFilter(on_error == flags.Policy.skip)
     reader = Reader(files, next(iter(names), None), dialect, "Fix the cell.", is_live=True)
     with reader, writing(output) as write:
         if sparse := reader.sparse_target is not None and takes_matrix(model):
@@ -58,7 +57,7 @@ def predict(
         elif names and names == position_names(len(reader.kinds)) and names[0] not in reader.kinds:
             say("Note: The model learned from an array, so it takes the columns in their order.")
             kinds = dict(zip(reader.kinds, kinds.values(), strict=True))
-        with tracking(reader.blocks(kinds, screen, sparse=sparse), "Predicting") as blocks:
+        with tracking(reader.blocks(kinds, row_filter, sparse=sparse), "Predicting") as blocks:
             for block in blocks:
                 with within(block):
                     X = block.table
@@ -66,7 +65,7 @@ def predict(
                     columns = predicted(model, X, level)
                 if isinstance(model, Regressor):
                     model._take_as_targets(columns["prediction"])
-                write(block.spread(columns))
+                write(block.realign(columns))
                 unanswered += count_missing(columns["prediction"])
     if unanswered:
         say(f"Note: The prediction is empty for {plural(unanswered, 'row')} with a missing number.")

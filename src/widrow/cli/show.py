@@ -7,7 +7,7 @@ from widrow.errors import plural
 def show(model_file: ModelFile, json: AsJson = False) -> None:
     """Print a saved model's scores and weights."""
     from widrow.cli.messages import say
-    from widrow.cli.work import report
+    from widrow.cli.run import report
     from widrow.models.filter import Filter
     from widrow.models.load import load, rows_read
 

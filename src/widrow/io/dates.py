@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from widrow.errors import InputError, quoted
-from widrow.io.files.cells import guess_kind
 from widrow.io.table import Coded, Column, Opaque, as_coded, as_numbers, is_number
+from widrow.io.values import guess_kind
 
 _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
 _FIRST_DAY, _NEVER = _EPOCH.toordinal(), -(2**63)  # the second is NumPy's NaT
@@ -24,7 +24,7 @@ _CLOCK = re.compile(
     r" ?(?:z|utc|gmt|([-+]\d\d):?(\d\d)?)?$"
 )
 _VERSION = re.compile(r"(?:\d\.\d+|\d+\.\d)\.\d\d?")  # 1.2.10 is likelier that than a date
-_FILLER = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(?:st|nd|rd|th)")
+_IGNORED = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(?:st|nd|rd|th)")
 _ORDERS = (
     *("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%Y %m"),
     *("%d %b %Y", "%b %d %Y", "%d %b %y", "%b %d %y", "%Y %b %d", "%b %Y"),
@@ -184,7 +184,7 @@ def _split(cell: str) -> tuple[str, int, int]:
 
 @lru_cache(64)  # for rows that come one at a time
 def _day(text: str, order: str) -> int | None:
-    words = re.findall(r"\d+|[a-z]+", _FILLER.sub("", text))
+    words = re.findall(r"\d+|[a-z]+", _IGNORED.sub("", text))
     try:
         words = [word if word.isdigit() else word[:3] for word in words]
         return _since_epoch(datetime.datetime.strptime(" ".join(words), order))

@@ -1,0 +1,314 @@
+"""The work of `widrow learn`: files in, a model out."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack, nullcontext
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import chain, islice
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from widrow.cli.messages import say, tracking, within
+from widrow.cli.run.checkpoint import Checkpointer
+from widrow.cli.run.columns import Roles, Target, choose_features, kinds_for, say_serial_dates
+from widrow.cli.run.report import Columns, RollingResult, predicted, progressive, weights_of
+from widrow.cli.run.request import Request, check_agreement, column_settings, new_model
+from widrow.cli.signals import Interrupted, surviving_broken_pipe, uninterrupted
+from widrow.errors import InputError, notify, plural, quoted
+from widrow.io.block import Block, concatenate
+from widrow.io.reader import Reader, RowFilter
+from widrow.io.table import Opaque, Table, as_coded, as_numbers
+from widrow.io.values import Kind
+from widrow.io.writer import Write, write_all, writing
+from widrow.models.classifier import Classifier
+from widrow.models.features.levels import level_name
+from widrow.models.load import load_for_tables, rows_read
+from widrow.models.regressor import Regressor
+from widrow.models.run import Run
+from widrow.models.tables.history import Plan, history
+from widrow.models.tables.model import Model
+from widrow.models.tables.widening import takes_matrix
+
+if TYPE_CHECKING:
+    from widrow.plot.learning import Tally
+
+
+def learn_files(request: Request) -> Model | RollingResult:
+    """Return the model after the files' rows, or what there is in place of one."""
+    saved = None if request.resume is None else _resumed(request.resume, request)
+    wanted = request.target or (saved.target_name if saved else None)
+    is_whole = request.rolls or request.fitting is not None or request.history is not None
+    with Reader(request.files, wanted, request.dialect, is_live=not is_whole) as reader:
+        if (wanted := wanted or reader.sparse_target) is None:
+            raise InputError("Name the column to predict with `target`.")
+        name, by = reader.find(wanted), list(map(reader.find, request.by))
+        weight, time = (k and reader.find(k) for k in (request.sample_weight, request.time))
+        if reader.kinds[name] == "date":
+            raise InputError("The target holds dates. Choose numbers or labels.", column=name)
+        if name in (*by, time) or weight in by:
+            raise InputError("The target or the weight can't give the groups, or the time, too.")
+        if request.rolls and reader.kinds[name] == "text":
+            raise InputError("`by`, `time` and `delay` need a target of numbers.", column=name)
+        keys = [key for key in (*by, time) if key and key not in map(reader.find, request.features)]
+        sparse, taken = _is_sparse(request, reader, saved), [*filter(None, [name, weight]), *keys]
+        if saved is not None:
+            check_agreement(request, reader, saved)
+        features = {} if sparse else _features(request, reader, taken, saved)
+        features = {
+            k: kind for k, kind in features.items() if kind != "date" or k not in (*by, time)
+        }
+        task = _task(request, saved)
+        kinds: dict[str, Kind] = dict.fromkeys(by, "text")
+        if time:
+            kinds[time] = "number" if reader.kinds[time] == "number" else "text"
+        kinds |= features | {name: _target_kind(request, saved, reader.kinds[name])}
+        if weight:
+            kinds.setdefault(weight, "number")
+        row_filter = RowFilter(request.skips_bad_rows, request.skip_rows, request.checkpoint_every)
+        blocks = reader.blocks(kinds, row_filter, sparse=sparse)
+        first: list[Block] = []
+        while reader.first_rows is None:
+            first += islice(blocks, 1)
+        sample = reader.first_rows
+        say_serial_dates(sample, features)
+        target = Target(name, task) if task else Target.guess(name, reader.kinds[name], sample)
+        if isinstance(saved, Classifier):
+            target.follow(saved.classes.tolist(), is_told=request.task is not None)
+        model = saved or new_model(target.task, request.settings | column_settings(request, reader))
+        roles = Roles(list(features), target, weight)
+        with tracking(chain(first, blocks), "Reading" if is_whole else "Learning") as tracked:
+            if not is_whole:
+                stream(model, tracked, roles, request)
+                return model
+            block = concatenate(tracked)
+
+    plan = Plan(model.rule, by, time, request.delay or 0) if request.fitting is None else None
+    if plan is None:
+        fit(model, block, roles, request)
+        Checkpointer(model, request).save(is_finished=True)
+    elif request.rolls:
+        return roll(model, block, roles, request, plan)
+    elif saved or sparse or target.task == "classify" or "start" in request.settings:
+        stream(model, [block], roles, request, request.history)
+    else:
+        stream(model, [block], roles, request)
+        roll(model, block, roles, request, Plan(model.rule, [], None, 0))
+    return model
+
+
+def _resumed(path: str, request: Request) -> Model:
+    model = load_for_tables(path)
+    if (count := rows_read(path)) and count != request.skip_rows and "-" not in request.files:
+        notify(
+            f"{path} was saved after {count:,} rows of an unfinished run. If this is the same"
+            f" input, pass `skip_rows={count}`."
+        )
+    return model
+
+
+def _is_sparse(request: Request, reader: Reader, saved: Model | None) -> bool:
+    """Sparse rows stay so, unless a flag or the saved model goes by the names of columns."""
+    makes_columns = {"degree", "lags"} & request.settings.keys()
+    needs_columns = request.names_columns or makes_columns or request.sample_weight or request.rolls
+    is_target = request.target is None or reader.find(request.target) == reader.sparse_target
+    if reader.sparse_target is None or needs_columns or not is_target:
+        return False
+    return saved is None or takes_matrix(saved)
+
+
+def _task(request: Request, saved: Model | None) -> str | None:
+    if request.rolls and request.task == "classify":
+        raise InputError("`by`, `time` and `delay` are for regression. Drop them, or `task`.")
+    task = saved.task if saved else "regress" if request.rolls else request.task
+    return task or ("classify" if "classes" in request.settings else None)
+
+
+def _features(
+    request: Request, reader: Reader, taken: list[str], saved: Model | None
+) -> dict[str, Kind]:
+    if saved is not None and (saved.rows_seen or saved.input_columns):
+        return kinds_for(saved)
+    declared = [] if saved else request.categorical + request.hashed
+    kinds = choose_features(reader, taken, request.features, request.ignore, declared)
+    if not (kinds or "lags" in request.settings):
+        raise InputError("No column is left to learn from. Check `separator` and `ignore`.")
+    return kinds
+
+
+def _target_kind(request: Request, saved: Model | None, found: Kind) -> Kind:
+    """A target that was taken for two classes is read as numbers, on resuming as at first."""
+    is_told = request.task is not None or "classes" in request.settings
+    has_text = isinstance(saved, Classifier) and saved.classes.dtype.kind not in "if"
+    is_guessed = found == "number" and not (is_told or has_text)
+    return "number" if is_guessed or _task(request, saved) == "regress" else "text"
+
+
+def stream(
+    model: Model,
+    blocks: Iterable[Block],
+    roles: Roles,
+    request: Request,
+    history: str | None = None,
+) -> None:
+    """Learn and save. A `history` takes a single block, as a later one might bring new columns."""
+    checkpointer, before = Checkpointer(model, request), model.rows_seen
+    with ExitStack() as holding, ExitStack() as outputs:
+        path = request.predictions
+        write = None if path is None else outputs.enter_context(writing(path))
+        tally = _OnlinePass(model, roles, checkpointer, write, history, request.watch)
+        try:
+            with surviving_broken_pipe() if request.save else nullcontext():
+                for block in blocks:
+                    with within(block):
+                        tally.learn(block)
+            holding.enter_context(uninterrupted())
+        except (InputError, OSError, MemoryError, Interrupted) as stop:
+            holding.enter_context(uninterrupted())
+            if checkpointer.rescue(stop) and not isinstance(stop, OSError):
+                outputs.close()  # the predictions so far go with the model so far
+            raise
+        say_left_out(tally.total, model.rows_seen - before, tally.skipped, tally.gaps, roles)
+        if not model.rows_seen:
+            raise InputError(
+                "No row has both a target and all its numbers, so nothing was learned."
+            )
+        checkpointer.save(is_finished=True)
+    if roles.target.is_sorted:
+        say(
+            "Note: The rows are sorted by class, which misleads a model that learns them in order."
+            " Pass `batch` to fit them all at once."
+        )
+
+
+@dataclass
+class _OnlinePass:
+    model: Model
+    roles: Roles
+    checkpointer: Checkpointer
+    write: Write | None
+    history: str | None
+    watch: Callable[[Run], None]
+    total: int = 0
+    skipped: int = 0
+    gaps: Counter[str] = field(default_factory=Counter)
+
+    def learn(self, block: Block) -> None:
+        """The model refuses a whole call for one bad row, so then give it the rows above that."""
+        try:
+            self._learn_all(block)
+        except InputError as error:
+            if error.row and error.row < block.table.length and self.history is None:
+                self.learn(block.before(error.row))
+            raise
+
+    def _learn_all(self, block: Block) -> None:
+        model = self.model
+        with uninterrupted():  # the model, the predictions and the count must agree
+            X, y, weights = self.roles.of(block.table, model)
+            run = model.learn(X, y, sample_weight=weights, history=self.history is not None)
+            model._skipped += block.rows_read - block.table.length
+            self.total, self.skipped = self.total + block.table.length, self.skipped + run.skipped
+            self.gaps.update(run.skipped_by_column)
+            self.watch(run)
+            try:
+                if self.write:
+                    self.write(block.realign(progressive(model, run)))
+            finally:
+                self.checkpointer.advance(block.rows_read)
+        if self.history is not None and model.rows_seen:
+            write_all(self.history, block.realign(progressive(model, run) | weights_of(model, run)))
+
+
+def say_left_out(total: int, learned: int, skipped: int, gaps: Counter[str], roles: Roles) -> None:
+    if skipped:
+        listed = ", ".join(f"{quoted(name)} ({n:,})" for name, n in gaps.most_common(5))
+        where = f" from {listed}{', ...' if len(gaps) > 5 else ''}" if gaps else ""
+        remedy = 'To keep such rows, pass `missing="mean"` or `ignore`.'
+        if gaps and all(re.fullmatch(r"lag\d+", k) and k not in roles.features for k in gaps):
+            remedy = "Their lags reach before the first row, or to a missing target."
+        say(f"Note: Skipped {plural(skipped, 'row')} with a number missing{where}. {remedy}")
+    if unlearned := total - skipped - learned:
+        reason = "no target, or a weight of 0" if roles.weight else "no target"
+        say(f"Note: Predicted but did not learn {plural(unlearned, 'row')} with {reason}.")
+
+
+def fit(model: Model, block: Block, roles: Roles, request: Request) -> None:
+    with within(block):
+        X, y, weights = roles.of(block.table, model)
+        model.fit(X, y, sample_weight=weights, **request.fitting or {})
+    gaps = {k: int(np.isnan(v).sum()) for k, v in X.columns.items() if isinstance(v, np.ndarray)}
+    say_left_out(X.length, model.rows_seen, model.rows_skipped, +Counter(gaps), roles)
+    model._skipped += block.rows_read - block.table.length
+    say("Note: The scores are on the training rows, so new rows will do somewhat worse.")
+    if request.predictions is not None:
+        if isinstance(model, Regressor):
+            targets = as_numbers(y.columns[roles.target.name], None, "")
+            columns = {"prediction": model._fitted(X, targets)}
+            columns["error"] = targets - columns["prediction"]
+        else:
+            columns = predicted(model, X)
+        write_all(request.predictions, block.realign(columns))
+
+
+def roll(model: Model, block: Block, roles: Roles, request: Request, plan: Plan) -> RollingResult:
+    """`model` only lends its settings."""
+    settings = {name: value for name, value in model.settings.items() if name != "rule"}
+    if settings["start"] is not None or (request.rolls and settings["missing"] == "mean"):
+        raise InputError('A rolling regression takes neither `start` nor `missing="mean"`.')
+    with within(block):
+        _, y, weights = roles.of(block.table, model)
+        found = history(block.table, roles.features, y, weights, plan, **settings)
+    if request.rolls:
+        say_left_out(block.table.length, found.learned, found.refused, Counter(found.gaps), roles)
+    if not found.learned:
+        raise InputError("No row has both a target and all its numbers, so nothing was learned.")
+    keys = _keys_of(block.table, plan)
+    for name in keys.keys() & found.columns.keys():
+        raise InputError("A result has this name too. Rename the column.", column=name)
+    if request.history is not None:
+        write_all(request.history, block.realign(keys | found.columns))
+    if request.predictions is not None and request.rolls:
+        answers = {name: found.columns[name] for name in ("prediction", "error")}
+        write_all(request.predictions, block.realign(keys | answers))
+    found = found._replace(refused=found.refused + block.rows_read - block.table.length)
+    return RollingResult(roles.target.name, plan, found, keys)
+
+
+def _keys_of(table: Table, plan: Plan) -> Columns:
+    """Return the group and time columns as text."""
+    found = {}
+    for name in dict.fromkeys([*plan.by, *filter(None, [plan.time])]):
+        if isinstance(column := table.columns[name], Opaque):
+            found[name] = np.where(np.isnat(column.cells), np.array(None), column.cells.astype(str))
+        else:
+            coded = as_coded(column, name)
+            found[name] = np.array([level_name(v) or None for v in coded.values], object)[
+                coded.codes
+            ]
+    return found
+
+
+class Chart:
+    """With no path it does nothing, and leaves matplotlib unloaded."""
+
+    def __init__(self, path: str | None) -> None:
+        self._path = path
+        self._tally: Tally | None = None
+        if path is not None:
+            from widrow.plot.canvas import picture_format
+
+            picture_format(path)
+
+    def add(self, run: Run) -> None:
+        if self._path is not None:
+            self._tally = run._tallied(self._tally)
+
+    def save(self, model: Model) -> None:
+        if self._path is not None and self._tally is not None:
+            from widrow.plot.canvas import save
+
+            draw = partial(self._tally.draw, title=model._title())
+            save(self._path, draw, figsize=(8, 4.5), layout="tight")

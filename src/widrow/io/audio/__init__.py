@@ -1,1 +1,0 @@
-"""Sound files, read and written in blocks."""

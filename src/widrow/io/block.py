@@ -1,0 +1,186 @@
+"""What every reader of a table file gives: its columns, then its rows in blocks."""
+
+import re
+import unicodedata
+from bisect import bisect_right
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import accumulate
+from typing import Any, Protocol, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from widrow.arrays import Integers, Mask
+from widrow.errors import InputError
+from widrow.io.table import Coded, Column, Opaque, Table, as_coded, coded_from, no_such_column
+from widrow.io.values import Kind
+
+SAMPLE_ROWS = 1_000
+"""Column types and the task come from this many rows. The first block has them all."""
+
+Faults = dict[int, InputError]
+"""What is wrong with each bad row."""
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """What a user has said about a file. The reader works out what is None."""
+
+    separator: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    names: tuple[str, ...] | None = None
+    """For a file without a header. An empty tuple stands for x0, x1 and so on."""
+
+    @property
+    def has_header(self) -> bool:
+        return self.names is None
+
+
+@dataclass(frozen=True)
+class Block:
+    """Some rows of a file."""
+
+    table: Table
+    unit: str
+    """The file's name and what it counts rows in, as in "sales.csv, line"."""
+    positions: Integers
+    share_read: float | None = None
+    """How much of the file ends with this block, if its size is known."""
+    faults: Faults = field(default_factory=dict)
+    kept: Mask | None = None
+    """Once bad rows have been left out: which of the rows that were read are in `table`."""
+
+    @property
+    def rows_read(self) -> int:
+        return self.table.length if self.kept is None else len(self.kept)
+
+    def location(self, row: int) -> str:
+        return f"{self.unit} {self.positions[row]}"
+
+    def take(self, rows: slice | Integers) -> Self:
+        """Return some of the rows, which must be in order."""
+        table, old = self.table, np.arange(self.table.length)[rows]
+        columns = {name: _rows_of(column, rows, len(old)) for name, column in table.columns.items()}
+        matrix = None if table.matrix is None else table.matrix[rows]
+        bad = np.flatnonzero(np.isin(old, list(self.faults))).tolist()
+        return replace(
+            self,
+            table=Table(len(old), columns, matrix),
+            positions=self.positions[rows],
+            faults={row: self.faults[old[row]] for row in bad},
+            kept=None,
+        )
+
+    def before(self, row: int) -> Self:
+        """Return the rows above this one."""
+        kept = None if self.kept is None else self.kept[: np.flatnonzero(self.kept)[row]]
+        return replace(self.take(slice(row)), kept=kept)
+
+    def realign(self, results: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+        """Give results an empty row for each bad one, so that they line up with the file."""
+        if self.kept is None:
+            return results
+        rows = np.where(self.kept, self.kept.cumsum() - 1, -1)
+        return {
+            name: np.append(cells, np.nan if cells.dtype.kind == "f" else np.array(None))[rows]
+            for name, cells in results.items()
+        }
+
+
+def _rows_of(column: Any, rows: slice | Integers, count: int) -> Any:
+    if isinstance(column, Opaque):
+        return replace(column, length=count, cells=_rows_of(column.cells, rows, count))
+    if isinstance(column, Coded):  # a value that is in no row must not count as a label or a level
+        used, codes = np.unique(column.codes[rows], return_inverse=True)
+        return replace(column, codes=codes, values=[column.values[k] for k in used.tolist()])
+    return None if column is None else column[rows]
+
+
+class Source(Protocol):
+    """An open file."""
+
+    kinds: dict[str, Kind]
+    """Each named column, with what its first rows hold."""
+    is_empty: bool
+
+    def blocks(self, kinds: dict[str, Kind]) -> Iterator[Block]:
+        """Read these columns, as these kinds."""
+
+
+def normalize_name(name: str) -> str:
+    """Reduce a column's name to what people mean by it, whatever its case and spacing."""
+    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name)).casefold()
+
+
+def find_column(name: str, names: Collection[str]) -> str:
+    """Return the column that `name` means."""
+    matches = (
+        [name] if name in names else [n for n in names if normalize_name(n) == normalize_name(name)]
+    )
+    if len(matches) > 1:
+        raise InputError(f'"{name}" may mean "{matches[0]}" or "{matches[1]}". Spell it exactly.')
+    if not matches:
+        raise no_such_column(name, names)
+    return matches[0]
+
+
+def located(error: InputError, place: str) -> InputError:
+    """Return the error as one that names a place in a file."""
+    return InputError(error.at(place))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Concatenated(Block):
+    """`positions` holds the first row of each of `parts`, which know their own places."""
+
+    parts: Sequence[Block]
+
+    def location(self, row: int) -> str:
+        k = bisect_right(self.positions, row) - 1
+        return self.parts[k].location(row - self.positions[k])
+
+
+def concatenate(blocks: Iterable[Block]) -> Concatenated:
+    """There must be at least one block."""
+    parts = [Block(b.table, b.unit, b.positions, kept=b.kept) for b in blocks]
+    masks = [np.ones(p.table.length, np.bool_) if p.kept is None else p.kept for p in parts]
+    kept = np.concatenate(masks)
+    starts = [0, *accumulate(part.table.length for part in parts)]
+    columns = {
+        name: _column([part.table.columns[name] for part in parts], name)
+        for name in parts[0].table.columns
+    }
+    table = Table(starts[-1], columns, _stacked(parts) if parts[0].table.is_sparse else None)
+    parts = [replace(part, table=Table(0)) for part in parts]
+    return Concatenated(
+        table, "", np.array(starts[:-1]), kept=None if kept.all() else kept, parts=parts
+    )
+
+
+def _stacked(parts: list[Block]) -> Any:
+    from scipy.sparse import vstack
+
+    width = max(part.table.width for part in parts)
+    for part in parts:
+        part.table.matrix.resize(part.table.length, width)
+    return vstack([part.table.matrix for part in parts], "csr")
+
+
+def _column(parts: list[Column], name: str) -> Column:
+    if all(isinstance(part, np.ndarray) for part in parts):
+        return np.concatenate([part for part in parts if isinstance(part, np.ndarray)])
+    if all(isinstance(part, Opaque) and isinstance(part.cells, Coded) for part in parts):
+        spelled = _column([part.cells for part in parts if isinstance(part, Opaque)], name)
+        return Opaque(len(spelled), cells=spelled)
+    if opaque := [part for part in parts if isinstance(part, Opaque)]:
+        cells = [part.cells for part in opaque if isinstance(part.cells, np.ndarray)]
+        whole = np.concatenate(cells) if len(cells) == len(parts) else None
+        return Opaque(sum(map(len, parts)), opaque[0].holds, whole, opaque[0].zone)
+    coded = [as_coded(part, name) for part in parts]
+    every = coded_from([value for part in coded for value in part.values])
+    starts = accumulate((len(part.values) for part in coded), initial=0)
+    codes = np.concatenate([every.codes[s:][c.codes] for s, c in zip(starts, coded, strict=False)])
+    return Coded(codes, every.values, any(part.is_categorical for part in coded))

@@ -1,0 +1,156 @@
+"""Text from a file or a live pipe, in chunks of whole lines that are parsed side by side."""
+
+import codecs
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import NamedTuple
+
+import numpy as np
+
+from widrow.errors import InputError
+from widrow.io.block import SAMPLE_ROWS, Block
+from widrow.io.inputs import Input
+
+LONGEST_RECORD = 16_000_000
+"""In bytes: a line, or the lines that a quoted cell spans."""
+
+_CHUNK = 1 << 21
+_THREADS = 2
+_FIRST_WAIT, _WAIT = 0.5, 0.02
+"""Seconds for which a live pipe's lines are gathered: those that settle the types, and the rest."""
+
+
+class Chunk(NamedTuple):
+    """Whole lines of UTF-8, each ending in LF. A chunk with none is a pause in a live pipe."""
+
+    data: bytes
+    line: int
+    share_read: float | None
+
+
+def count_lines(data: bytes) -> int:
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
+
+
+class Chunks:
+    """Holds the first lines in `head`, for a reader to look at before it asks for `chunks`."""
+
+    def __init__(self, source: Input, encoding: str | None) -> None:
+        self.name, self._input, self._encoding = source.name, source, encoding or "UTF-8"
+        try:
+            " ".encode(self._encoding)
+        except (LookupError, UnicodeError):
+            raise InputError(f'There is no encoding "{encoding}". Try cp1252 or utf-16.') from None
+        codec = codecs.lookup(self._encoding)
+        self._decoder = codec.name != "utf-8" and codec.incrementaldecoder("surrogateescape")
+        self._line, self._rest, self._is_after_cr, self._has_ended = 1, b"", False, False
+        self._error: InputError | None = None
+        self.head = self._read(0, must_wait=True).removeprefix(codecs.BOM_UTF8)
+        if b"\0" in self.head[:2]:  # UTF-16 without its mark would pass as UTF-8
+            raise self._not_text(self.name)
+        deadline = time.monotonic() + _FIRST_WAIT
+        while self._line <= 3 * SAMPLE_ROWS and len(self.head) < LONGEST_RECORD:
+            if not (more := self._read(deadline - time.monotonic(), must_wait=False)):
+                break
+            self.head += more
+
+    def wait_until(self, is_enough: Callable[[str], bool]) -> None:
+        """Add to a live pipe's `head` while it is too short to tell what its rows are."""
+        while self._input.is_live and self._line <= SAMPLE_ROWS and not self._has_ended:
+            if len(self.head) > _CHUNK or is_enough(self.head.decode()):
+                break
+            self.head += self._read(_FIRST_WAIT, must_wait=True)
+
+    def chunks(self) -> Iterator[Chunk]:
+        """Yield the head, and then the rest."""
+        data = self.head
+        yield Chunk(data, 1, self._input.share_read())
+        while self._error or not self._has_ended:
+            line, data = self._line, self._read(_WAIT, must_wait=not data)
+            yield Chunk(data, line, self._input.share_read())
+
+    def _read(self, seconds: float, *, must_wait: bool) -> bytes:
+        """Return a chunk's worth of lines, or those that come in time, or else the next."""
+        if self._error:
+            raise self._error
+        parts, size, deadline = [self._rest], len(self._rest), time.monotonic() + seconds
+        whole = 0  # the size of the lines that have ended
+        while not (self._has_ended or (whole and size >= _CHUNK)):
+            left = deadline - time.monotonic()
+            is_late = self._input.is_live and whole and left < 0
+            if is_late or ((whole or not must_wait) and not self._input.is_ready(left)):
+                break
+            try:
+                more = self._more()
+                self._check_length(size - whole + more.find(b"\n") % (len(more) + 1))
+            except InputError as error:
+                if not whole:
+                    raise
+                self._error = error  # the lines before it come first
+                break
+            if self._has_ended and (more or size > whole) and not more.endswith(b"\n"):
+                more += b"\n"
+            whole = size + end if (end := more.rfind(b"\n") + 1) else whole
+            parts.append(more)
+            size += len(more)
+        data = b"".join(parts)
+        data, self._rest = self._valid(data[:whole]), data[whole:]
+        self._line += count_lines(data)
+        return data
+
+    def _more(self) -> bytes:
+        """Read on, as UTF-8 with LF for any line end. What does not decode is left invalid."""
+        data = self._input.read(_CHUNK)
+        self._has_ended = not data
+        if self._decoder:
+            try:
+                data = self._decoder.decode(data, not data).encode(errors="surrogatepass")
+            except UnicodeError:
+                raise self._not_text(self.name) from None
+        is_split = self._is_after_cr and data.startswith(b"\n")
+        self._is_after_cr, data = data.endswith(b"\r"), data[is_split:]
+        return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
+
+    def _check_length(self, length: int) -> None:
+        if length > LONGEST_RECORD:
+            raise InputError(
+                f"{self.name}, line {self._line}: A line may have up to {LONGEST_RECORD:,} bytes."
+                " Check that this is a table, with a line for each row."
+            )
+
+    def _valid(self, data: bytes) -> bytes:
+        """Return the lines before the first that is not text, whose error then waits its turn."""
+        try:
+            if not data.isascii():
+                data.decode()
+        except UnicodeDecodeError as error:
+            data = data[: data.rfind(b"\n", 0, error.start) + 1]
+            self._error = self._not_text(f"{self.name}, line {self._line + count_lines(data)}")
+            if not data:
+                raise self._error from None
+        return data
+
+    def _not_text(self, place: str) -> InputError:
+        return InputError(
+            f"{place}: This is not {self._encoding} text. Save the table as UTF-8, or name its"
+            ' encoding, as in `encoding="cp1252"` or `encoding="utf-16"`.'
+        )
+
+
+def parsed(chunks: Iterable[Chunk], parse: Callable[[Chunk], Block]) -> Iterator[Block]:
+    """Parse a few chunks ahead of the one that is being learned, but hold none through a pause."""
+    ahead = deque[Future[Block]]()
+    with ThreadPoolExecutor(_THREADS) as pool:
+        try:
+            for chunk in chunks:
+                if chunk.data:
+                    ahead.append(pool.submit(parse, chunk))
+                while len(ahead) > (_THREADS if chunk.data else 0):
+                    yield ahead.popleft().result()
+        except InputError:
+            yield from (future.result() for future in ahead)  # these rows came before the error
+            raise
+        while ahead:
+            yield ahead.popleft().result()

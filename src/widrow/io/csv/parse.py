@@ -1,0 +1,198 @@
+"""CSV and its kin, in blocks.
+
+Arrow parses a block in which every line is a row of plain cells. `Tokens` cuts any other, at under
+half the speed: it alone knows each row's line, passes over filler and finds the faults.
+"""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from widrow.errors import InputError, notify, quoted
+from widrow.io import chunks
+from widrow.io.block import Block, Dialect, located
+from widrow.io.chunks import Chunk, Chunks, count_lines
+from widrow.io.convert import WIDE, Converter
+from widrow.io.csv.rewrite import TextBlock
+from widrow.io.csv.sniff import SAMPLE_CELLS, Layout
+from widrow.io.csv.tokenize import BAD_QUOTE, Tokens, complete_size
+from widrow.io.table import Coded, Table
+from widrow.io.values import MISSING_NUMBER, Kind, NumberFormat, guess_kind
+
+_TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
+_NULLS = [spelling for word in MISSING_NUMBER for spelling in (word, word.upper(), word.title())]
+
+
+class CsvSource:
+    """A text file or stream with a line for each row. `unit` is what its user calls a line."""
+
+    def __init__(
+        self, text: Chunks, wanted: str | None, dialect: Dialect, remedy: str, unit: str = "line"
+    ) -> None:
+        self._text, self._decimal, self._remedy = text, dialect.decimal, remedy
+        self._unit = f"{text.name}, {unit}"
+        text.wait_until(lambda head: Layout.has_rows(head, wanted, dialect))
+        try:
+            self._layout = layout = Layout.sniff(text.head.decode(), wanted, dialect)
+        except InputError as error:
+            raise located(error, text.name) from None
+        self._places = {name: j for j, name in enumerate(layout.names) if name}
+        self.kinds: dict[str, Kind] = {k: guess_kind(self._sampled(k)) for k in self._places}
+        self.is_empty = not text.head.split(b"\n", layout.header_end)[-1].strip()
+
+    def blocks(self, kinds: dict[str, Kind]) -> Iterator[Block]:
+        numeric = [name for name in kinds if "number" in (kinds[name], self.kinds[name])]
+        notation = NumberFormat.infer(
+            map(self._sampled, numeric), self._layout.separator, self._decimal
+        )
+        parse = partial(self._block, Converter(kinds, notation, self._remedy))
+        return chunks.parsed(self._records(), parse)
+
+    def _sampled(self, name: str) -> list[str]:
+        return [cells[self._places[name]] for cells in self._layout.sample]
+
+    def _records(self) -> Iterator[Chunk]:
+        """Hold back a record whose quoted cell goes on, and a row of sums until it proves last."""
+        held, is_open = Chunk(b"", 1, None), False
+        for chunk in self._text.chunks():
+            if chunk.data:
+                is_spaced = self._layout.separator == " "
+                data = chunk.data.replace(b"\t", b" ") if is_spaced else chunk.data
+                chunk = chunk._replace(data=held.data + data, line=held.line)
+                above = len(self._above(chunk))
+                size = above + complete_size(chunk.data[above:], self._layout.separator)
+                is_open = size < len(chunk.data)
+                if len(chunk.data) - size > chunks.LONGEST_RECORD:
+                    size = len(chunk.data)  # it will not close, so let it be a fault
+                elif not is_open:
+                    size = max(self._before_totals(chunk.data), above)
+                chunk, rest = chunk._replace(data=chunk.data[:size]), chunk.data[size:]
+                held = chunk._replace(data=rest, line=chunk.line + count_lines(chunk.data))
+            yield chunk
+        yield held if is_open else _Totals(*held)
+
+    def _above(self, chunk: Chunk) -> bytes:
+        """Return the header and the lines before it, if the chunk has them."""
+        count = self._layout.header_end if chunk.line == 1 else 0
+        return b"".join(line + b"\n" for line in chunk.data.split(b"\n", count)[:count])
+
+    def _before_totals(self, data: bytes) -> int:
+        """Find the row of sums that ends a spreadsheet, unless other rows have its label too."""
+        start = data.rfind(b"\n", 0, len(data.rstrip(f"\n {self._layout.separator}".encode()))) + 1
+        label = self._label(data[start:])
+        if not _TOTAL.fullmatch(label) or any(label == row[0] for row in self._layout.sample[:-1]):
+            return len(data)
+        return start
+
+    def _label(self, line: bytes) -> str:
+        return line.partition(self._layout.separator.encode())[0].decode().strip('" \n')
+
+    def _block(self, converter: Converter, chunk: Chunk) -> Block:
+        above = self._above(chunk)
+        data, line = chunk.data[len(above) :], chunk.line + above.count(b"\n")
+        if isinstance(chunk, _Totals):
+            label, data = quoted(self._label(data)), b""
+            notify(f"The last row of {self._text.name} begins {label}, so it is left out as sums.")
+        data = self._layout.without_headers(data)
+        block = self._parse_fast(data, line, converter) or self._parse_general(
+            data, line, converter
+        )
+        return TextBlock(
+            **vars(replace(block, share_read=chunk.share_read)),
+            data=chunk.data,
+            first_line=chunk.line,
+            layout=self._layout,
+            decimal=converter.notation.decimal or ".",
+        )
+
+    def _parse_fast(self, data: bytes, line: int, converter: Converter) -> Block | None:
+        """Return None for a block in which Arrow might differ from `_parse_general`."""
+        separator, kinds, notation = self._layout.separator, converter.kinds, converter.notation
+        is_unsure = not notation.point and b"." in data
+        if separator == " " or is_unsure or len(kinds) > WIDE or _has_odd_quote(data, separator):
+            return None
+        keys = {name: str(self._places[name]) for name in kinds}
+        text_type = pa.dictionary(pa.int32(), pa.string())
+        types = {keys[k]: pa.float64() if kinds[k] == "number" else text_type for k in kinds}
+        with suppress(pa.ArrowInvalid):
+            parsed = pyarrow.csv.read_csv(
+                pa.BufferReader(data),
+                pyarrow.csv.ReadOptions(
+                    column_names=list(map(str, range(len(self._layout.names)))),
+                    use_threads=False,
+                    block_size=len(data) + 1,
+                ),
+                pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True),
+                pyarrow.csv.ConvertOptions(
+                    check_utf8=False,
+                    column_types=types,
+                    include_columns=list(types),
+                    null_values=_NULLS,
+                    decimal_point=notation.decimal or ".",
+                ),
+            )
+            if (rows := parsed.num_rows) == count_lines(data):
+                table, faults = converter.table({k: parsed[keys[k]] for k in kinds}, rows)
+                if not (faults or _may_have_blank_row(table)):
+                    return Block(table, self._unit, np.arange(line, line + rows))
+        return None
+
+    def _parse_general(self, data: bytes, line: int, converter: Converter) -> Block:
+        separator, width = self._layout.separator, len(self._layout.names)
+        cells = Tokens.of(data, separator, width)
+        if len(cells.lines) * len(converter.kinds) > 20 * len(data) + SAMPLE_CELLS:
+            row = int(np.argmax(cells.widths != width))  # too many to fill out with empty cells
+            place = f"{self._unit} {line + cells.lines[row]}"
+            raise located(_width_error(cells.widths[row], width, separator), place)
+        strings = cells.at([self._places[name] for name in converter.kinds], width)
+        table, faults = converter.table_of(strings, len(cells.lines))
+        for row in np.flatnonzero(cells.widths != width).tolist():
+            faults[row] = _width_error(cells.widths[row], width, separator)
+        block = Block(table, self._unit, line + cells.lines, faults=faults)
+        if faults and b"# " in data:  # a comment may happen to have as many commas as a row
+            lines = data.split(b"\n")
+            comments = [row for row in faults if lines[cells.lines[row]].startswith(b"# ")]
+            return block.take(np.delete(np.arange(table.length), comments))
+        return block
+
+
+class _Totals(Chunk):
+    """The row of sums at a file's end."""
+
+
+def _has_odd_quote(data: bytes, separator: str) -> bool:
+    """Whether a quote follows padding, or the last line leaves one open."""
+    if b'"' not in data:
+        return False
+    last = data[data.rfind(b"\n", 0, -1) + 1 :]
+    return f'{separator} "'.encode() in data or complete_size(last, separator) < len(last)
+
+
+def _width_error(found: int, width: int, separator: str) -> InputError:
+    if found == BAD_QUOTE:
+        return InputError(
+            "A quote here does not close at the end of its cell."
+            " Close it, and double any quote inside the cell."
+        )
+    return InputError(
+        f"The header has {width} fields, but this row has {found}. Fix the row, and put any cell"
+        f" that holds {separator!r} in quotes."
+    )
+
+
+def _may_have_blank_row(table: Table) -> bool:
+    is_blank = np.ones(table.length, np.bool_)
+    for column in table.columns.values():
+        if isinstance(column, Coded):
+            is_blank &= np.array([value is None for value in column.values])[column.codes]
+        elif isinstance(column, np.ndarray):
+            is_blank &= np.isnan(column)
+        if not is_blank.any():
+            return False
+    return True

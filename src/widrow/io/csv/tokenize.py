@@ -1,0 +1,130 @@
+"""Kernels that cut delimited text into cells, however it is padded, quoted or commented.
+
+The text is whole lines, so a line end stops every scan before the end of the array.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from widrow.arrays import Integers
+from widrow.io.arrow import as_arrow, strings_over
+from widrow.jit import Record, inline, kernel
+
+BAD_QUOTE = -1
+_TAB, _LF, _SPACE, _QUOTE, _HASH = b'\t\n "#'
+
+Bytes = NDArray[np.uint8]
+
+
+@dataclass
+class Tokens(Record):
+    """The records that are neither blank nor comments. Cell 0 is empty, and belongs to none."""
+
+    text: Bytes
+    ends: NDArray[np.int32]
+    """Cell k is text[ends[k]:ends[k + 1]]."""
+    lines: Integers
+    """Each record's line, from 0."""
+    widths: Integers
+    """Each record's count of cells, or `BAD_QUOTE`."""
+    firsts: Integers
+
+    @classmethod
+    def of(cls, data: bytes, separator: str, width: int) -> "Tokens":
+        """A line that begins with # is a comment, unless it has `width` cells."""
+        source = np.frombuffer(data, np.uint8)
+        most_rows = np.count_nonzero(source == _LF)
+        ends = np.zeros(most_rows + np.count_nonzero(source == ord(separator)) + 2, np.int32)
+        cells = cls(np.empty_like(source), ends, *np.empty((3, most_rows), np.int64))
+        rows, count = _tokenize(source, ord(separator), width, cells)
+        records = cells.lines[:rows], cells.widths[:rows], cells.firsts[:rows]
+        return cls(cells.text, ends[: count + 1], *records)
+
+    def at(self, places: list[int], width: int) -> Any:
+        """Return these columns, end to end, as Arrow's strings. A misfit has empty cells."""
+        indices = np.add.outer(np.array(places, np.int64), self.firsts) * (self.widths == width)
+        return strings_over(self.text, self.ends).take(as_arrow(indices.ravel()))
+
+    @inline
+    def add(self, k: int, data: Bytes, i: int, separator: int) -> int:
+        """Copy the cell at `i` as cell k. Return where it ends, or `BAD_QUOTE`."""
+        size = start = np.int64(self.ends[k])
+        if data[i] == _QUOTE:
+            i += 1
+            while i < len(data) and (data[i] != _QUOTE or data[i + 1] == _QUOTE):
+                self.text[size] = data[i]
+                size, i = size + 1, i + 1 + (data[i] == _QUOTE)
+            if i == len(data):
+                return BAD_QUOTE
+            i = _past_padding(data, i + 1, separator)
+        else:
+            while data[i] != separator and data[i] != _LF:
+                self.text[size] = data[i]
+                size, i = size + 1, i + 1
+            while size > start and (self.text[size - 1] == _SPACE or self.text[size - 1] == _TAB):
+                size -= 1
+        self.ends[k + 1] = size
+        return i if data[i] == separator or data[i] == _LF else BAD_QUOTE
+
+
+@inline
+def _past_padding(data: Bytes, i: int, separator: int) -> int:
+    while (data[i] == _SPACE or data[i] == _TAB) and data[i] != separator:
+        i += 1
+    return i
+
+
+@kernel
+def _tokenize(data: Bytes, separator: int, width: int, cells: Tokens) -> tuple[int, int]:
+    """Return the counts of records and cells. After a bad quote, go on from the next line."""
+    i, line, rows, count = 0, 0, 0, 1
+    unless = _LF if separator == _SPACE else separator  # a run of spaces is one separator
+    while i < len(data):
+        start, first = i, count
+        is_comment = data[_past_padding(data, i, unless)] == _HASH
+        while True:
+            i = _past_padding(data, i, unless)
+            if separator == _SPACE and data[i] == _LF:
+                break
+            i = cells.add(count, data, i, separator)
+            count += 1
+            if i == BAD_QUOTE or data[i] == _LF:
+                break
+            i += 1
+        found = BAD_QUOTE if i == BAD_QUOTE else count - first
+        is_blank = found != BAD_QUOTE and cells.ends[count] == cells.ends[first]
+        if not (is_blank or (is_comment and found != width)):
+            cells.lines[rows], cells.widths[rows], cells.firsts[rows] = line, found, first
+            rows += 1
+        if is_blank or found != width:
+            count = first
+        if i == BAD_QUOTE:
+            i = start
+            while data[i] != _LF:
+                i += 1
+        i += 1
+        for byte in data[start:i]:
+            line += byte == _LF
+    return rows, count
+
+
+def complete_size(data: bytes, separator: str) -> int:
+    """Return the size of the records before one whose quoted cell is still open at the end."""
+    return (
+        _complete_size(np.frombuffer(data, np.uint8), ord(separator)) if b'"' in data else len(data)
+    )
+
+
+@kernel
+def _complete_size(data: Bytes, separator: int) -> int:
+    size, is_inside, may_open = 0, False, True
+    for i, byte in enumerate(data):
+        if byte == _QUOTE and (is_inside or may_open):
+            is_inside, may_open = not is_inside, True  # a doubled quote opens it again
+        elif not is_inside:
+            may_open = byte in (separator, _LF) or (may_open and byte in (_SPACE, _TAB))
+            size = i + 1 if byte == _LF else size
+    return size

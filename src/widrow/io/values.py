@@ -1,0 +1,167 @@
+"""What the text in a cell means: a number in some notation, a flag, a date, or just text."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import filterfalse
+from typing import Literal
+
+from widrow.errors import quoted
+
+Kind = Literal["number", "flag", "date", "text", "empty"]
+
+MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null"})
+MISSING_NUMBER = MISSING | {"none", "?"}
+"""Among text, "None" is often a real category."""
+FLAGS = {"true": True, "false": False}
+
+_GROUP_MARKS = "' \u2019\u00a0\u202f"
+
+
+def _digits(point: str, groups: str) -> str:
+    grouped = rf"[1-9]\d{{0,2}}(?:[{groups}{_GROUP_MARKS}]\d{{3}})+"
+    digits = rf"(?:{grouped}|\d+)" + (rf"(?:[{point}]\d*)?|[{point}]\d+" if point else "")
+    return rf"(?:{digits})(?:[eE][-+]?\d+)?"
+
+
+def _number_pattern(point: str, groups: str) -> re.Pattern[str]:
+    return re.compile(rf"[-+\u2212]?(?:{_digits(point, groups)}|inf(?:inity)?)", re.I | re.ASCII)
+
+
+_NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
+_PLAIN = {
+    ".": str.maketrans("\u2212", "-", "," + _GROUP_MARKS),
+    ",": str.maketrans(",\u2212", ".-", "." + _GROUP_MARKS),
+}
+_DECORATED_NUMBER = re.compile(r"[-+(]?[$€£¥]?\s?-?[\d.,' ]*\d[\d.,]*\s?[%$€£¥]?\)?")
+_FORMULA = re.compile(r"'*(?:[\t\r]| *[=@]| *[-+](?![\d.]*(?:[eE][-+]?\d+)?\Z))")
+_ACCOUNTING_NEGATIVE = re.compile(
+    r"\(\d[\d.,]*\)|\d[\d.,]*-"
+)  # as accountants write a negative number
+_FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF0B, 0xFF1A)}
+_WHOLE = re.compile(r"(-?\d+)[.,]0+")
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DAY = r"\d{1,2}(?:st|nd|rd|th|\.)?"
+_DATE = re.compile(
+    rf"(?:[a-z]+,?\ )?(?: \d{{4}}([-/.])\d\d?\1\d\d? | \d\d?([-/.])\d\d?\2(?:\d{{4}}|\d\d)"
+    rf" | {_DAY}[-/\ ]?{_MONTH}[-/,\ ]*\d{{2,4}} | {_MONTH}[-/\ ]{_DAY}[-/,\ ]+\d{{2,4}}"
+    rf" | \d{{4}}[-/\ ]{_MONTH}[-/\ ]\d\d? )(?:[T,\ ].*)?",
+    re.I | re.VERBOSE,
+)
+
+
+def guess_kind(cells: list[str]) -> Kind:
+    """Go by most of a column's cells, so that one bad number is an error, not a category."""
+    if not cells:
+        return "number"
+    written = [cell for cell in map(str.strip, cells) if cell.lower() not in MISSING]
+    # A dash for a gap is an error among numbers, however many there are, so it has no say.
+    known = [c for c in written if c.lower() not in MISSING_NUMBER and c.strip("-\u2013\u2014.")]
+    if not known:
+        return "text" if written else "empty"
+    half = len(known) / 2
+    if sum(cell.lower() in FLAGS for cell in known) > half:
+        return "flag"
+    others = list(filterfalse(_NUMBER["."].fullmatch, known))
+    if sum(bool(_DATE.fullmatch(cell)) for cell in others) > half:
+        return "date"
+    words = sum(not (_NUMBER[","].fullmatch(c) or _DECORATED_NUMBER.fullmatch(c)) for c in others)
+    return "text" if words > half else "number"
+
+
+@dataclass(frozen=True)
+class NumberFormat:
+    """How a file writes numbers."""
+
+    decimal: str | None
+    """The decimal mark, or None while no cell has settled it."""
+    trusts_point: bool
+    """Whether 1.234 is taken at face value meanwhile. Between semicolons it may be 1234."""
+
+    @classmethod
+    def infer(
+        cls, columns: Iterable[Iterable[str]], separator: str, decimal: str | None
+    ) -> "NumberFormat":
+        """Settle the decimal mark by the cells that can be read in one way only."""
+        distinct = [set(map(str.strip, column)) for column in columns]
+        if decimal is None:
+            votes = 0
+            for cell in set().union(*distinct):
+                votes += bool(_NUMBER["."].fullmatch(cell)) - bool(_NUMBER[","].fullmatch(cell))
+            decimal = None if votes == 0 else "." if votes > 0 else ","
+        is_doubtful = separator == ";" or (decimal is None and any(map(_seems_grouped, distinct)))
+        return cls(decimal, trusts_point=not is_doubtful)
+
+    @property
+    def point(self) -> str:
+        """The decimal mark that can be taken at face value, if there is one."""
+        return self.decimal or "." * self.trusts_point
+
+    def number(self, cell: str) -> float:
+        """Return a cell's number, or NaN if it is missing. Raise ValueError for anything else."""
+        cell = cell.strip()
+        if _ACCOUNTING_NEGATIVE.fullmatch(cell):
+            return -self.number(cell.strip("()-"))
+        cell = cell.translate(_FULL_WIDTH)
+        marks = self.decimal or ("." if self.trusts_point and "," not in cell else ".,")
+        readings = {float(cell.translate(_PLAIN[m])) for m in marks if _NUMBER[m].fullmatch(cell)}
+        if len(readings) == 1:
+            return readings.pop()
+        if cell.lower() in MISSING_NUMBER:
+            return math.nan
+        if readings:
+            low, high = sorted(readings, key=abs)
+            raise AmbiguousNumber(
+                f'{quoted(cell)} may mean {low:g} or {high:g}. Pass `decimal="."` or `decimal=","`.'
+            )
+        raise ValueError(f"{quoted(cell)} is not a number.")
+
+    def plain(self) -> tuple[str, list[tuple[str, str]]]:
+        """Return a pattern for most cells that `number` takes, and the edits that make a float."""
+        groups = {".": ",", ",": "."}.get(self.decimal or "", "")
+        edits = [(mark, "") for mark in groups + _GROUP_MARKS] + [(",", ".")]
+        return f"^-?{_digits(self.point, groups)}$", edits
+
+    def flag(self, cell: str) -> bool | float:
+        word = cell.strip().lower()
+        return FLAGS[word] if word in FLAGS else self.number(cell)
+
+    def text(self, cell: str) -> str | None:
+        """Return a category, spelled as a data frame of the same file would spell it."""
+        cell = unescape_formula(unicodedata.normalize("NFC", cell.strip()))
+        if (word := cell.lower()) in MISSING or word in FLAGS:
+            return None if word in MISSING else word.title()
+        if whole := _WHOLE.fullmatch(cell):
+            return whole[1]
+        is_decimal = self.decimal == "," and _NUMBER[","].fullmatch(cell)
+        return cell.translate(_PLAIN[","]) if is_decimal else cell
+
+
+def _seems_grouped(cells: set[str]) -> bool:
+    """Whether 1.250 stands beside 875. What kept that last zero would have written 875.000."""
+    has_zero = any(cell.endswith("0") and "." in cell for cell in cells)
+    return has_zero and any(re.fullmatch(r"-?[1-9]\d\d?", cell) for cell in cells)
+
+
+class AmbiguousNumber(ValueError):
+    """A number that depends on the decimal mark."""
+
+
+def escape_formula(text: str) -> str:
+    """Keep a spreadsheet from running text such as =1+1, with an apostrophe."""
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def unescape_formula(text: str) -> str:
+    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
+
+
+def as_label(text: str | None) -> str | float | None:
+    """Return the label that a category stands for: a flag, a number, or itself."""
+    if text is None or text.lower() in FLAGS:
+        return text and FLAGS[text.lower()]
+    if re.fullmatch(r"[-+]?(0|[1-9]\d{0,17})", text):
+        return int(text)
+    return float(text) if re.fullmatch(r"[-+]?\d*\.\d+([eE][-+]?\d\d?)?", text) else text
