@@ -1,4 +1,4 @@
-"""Notices and errors on standard error, in the command line's terms."""
+"""All that goes to standard error: notices, errors and the progress bar."""
 
 import re
 import shlex

@@ -1,1 +1,1 @@
-"""Data in and out: tables from users' objects and files, and the model file."""
+"""Input and output: tables from Python objects and from files, and sound files."""

@@ -1,4 +1,4 @@
-"""Reading sound files in blocks."""
+"""Reading and writing sound files in blocks, through libsndfile."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""What every reader of a table file gives: its columns, then its rows in blocks."""
+"""The interface of a file format: a `Source` lists its columns, and yields rows in `Block`s."""
 
 import re
 import unicodedata
@@ -17,7 +17,7 @@ from widrow.io.table import Coded, Column, Opaque, Table, as_coded, coded_from, 
 from widrow.io.values import Kind
 
 SAMPLE_ROWS = 1_000
-"""Column types and the task come from this many rows. The first block has them all."""
+"""Column types and the task are inferred from this many rows, all in the first block."""
 
 Faults = dict[int, InputError]
 """What is wrong with each bad row."""
@@ -111,7 +111,7 @@ class Source(Protocol):
 
 
 def normalize_name(name: str) -> str:
-    """Reduce a column's name to what people mean by it, whatever its case and spacing."""
+    """Return a column's name without its case, spaces and underscores."""
     return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name)).casefold()
 
 
@@ -134,7 +134,7 @@ def located(error: InputError, place: str) -> InputError:
 
 @dataclass(frozen=True, kw_only=True)
 class Concatenated(Block):
-    """`positions` holds the first row of each of `parts`, which know their own places."""
+    """`positions` holds the first row of each of `parts`, which locate their own rows."""
 
     parts: Sequence[Block]
 
@@ -144,7 +144,7 @@ class Concatenated(Block):
 
 
 def concatenate(blocks: Iterable[Block]) -> Concatenated:
-    """There must be at least one block."""
+    """Return one or more blocks as a single one, for work that needs every row at once."""
     parts = [Block(b.table, b.unit, b.positions, kept=b.kept) for b in blocks]
     masks = [np.ones(p.table.length, np.bool_) if p.kept is None else p.kept for p in parts]
     kept = np.concatenate(masks)

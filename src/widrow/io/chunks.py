@@ -1,4 +1,4 @@
-"""Text from a file or a live pipe, in chunks of whole lines that are parsed side by side."""
+"""Text from a file or a live pipe, in chunks of whole lines that threads parse in parallel."""
 
 import codecs
 import time
@@ -19,7 +19,7 @@ LONGEST_RECORD = 16_000_000
 _CHUNK = 1 << 21
 _THREADS = 2
 _FIRST_WAIT, _WAIT = 0.5, 0.02
-"""Seconds for which a live pipe's lines are gathered: those that settle the types, and the rest."""
+"""How many seconds a live pipe is buffered: for the type inference, and for each later chunk."""
 
 
 class Chunk(NamedTuple):
@@ -72,7 +72,7 @@ class Chunks:
             yield Chunk(data, line, self._input.share_read())
 
     def _read(self, seconds: float, *, must_wait: bool) -> bytes:
-        """Return a chunk's worth of lines, or those that come in time, or else the next."""
+        """Return a full chunk, or the lines that arrive in time. `must_wait` waits for one."""
         if self._error:
             raise self._error
         parts, size, deadline = [self._rest], len(self._rest), time.monotonic() + seconds
@@ -121,7 +121,7 @@ class Chunks:
             )
 
     def _valid(self, data: bytes) -> bytes:
-        """Return the lines before the first that is not text, whose error then waits its turn."""
+        """Return the lines before any that is not UTF-8, and defer its error to the next read."""
         try:
             if not data.isascii():
                 data.decode()
@@ -140,7 +140,7 @@ class Chunks:
 
 
 def parsed(chunks: Iterable[Chunk], parse: Callable[[Chunk], Block]) -> Iterator[Block]:
-    """Parse a few chunks ahead of the one that is being learned, but hold none through a pause."""
+    """Parse a few chunks ahead on other threads. A pause in a live pipe flushes them."""
     ahead = deque[Future[Block]]()
     with ThreadPoolExecutor(_THREADS) as pool:
         try:

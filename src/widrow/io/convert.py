@@ -1,4 +1,4 @@
-"""Columns of text as the numbers, flags, dates and categories that they stand for."""
+"""Type conversion for whole columns: the vectorised form of `values`."""
 
 import math
 from collections.abc import Callable
@@ -17,24 +17,27 @@ from widrow.io.table import Coded, Column, Opaque, Table, as_coded, as_numbers
 from widrow.io.values import AmbiguousNumber, Kind, NumberFormat
 
 WIDE = 2_000
+"""Above this many columns, they are converted together."""
 
 
 @dataclass(frozen=True)
 class Converter:
-    """`remedy` is what to do about a cell that should be a number and isn't."""
+    """Converts columns to their `kinds`.
+
+    `remedy` says what to do about a cell that should be a number and isn't."""
 
     kinds: dict[str, Kind]
     notation: NumberFormat
     remedy: str
 
     def table(self, arrays: dict[str, Any], rows: int) -> tuple[Table, Faults]:
-        """Read Arrow's arrays. A bad cell is NaN, and its row's first is among the faults."""
+        """Convert Arrow's arrays. A bad cell becomes NaN, and each row's first is a fault."""
         faults: Faults = {}
         columns = {name: self._column(arrays[name], name, faults) for name in self.kinds}
         return Table(rows, columns), faults
 
     def table_of(self, cells: Any, rows: int) -> tuple[Table, Faults]:
-        """Read the columns of one array of strings, in which they lie end to end."""
+        """Convert one array of strings that holds the columns one after another."""
         read: dict[str, Any] = {}
         if len(self.kinds) > WIDE:  # a call for each column would cost more than its few cells
             numbers, rest = _plain_numbers(cells, self.notation)
@@ -85,7 +88,7 @@ class Converter:
 
 
 def _plain_numbers(cells: Any, notation: NumberFormat) -> tuple[Floats, Any]:
-    """Convert all at once the cells that can be only one number. Return the other rows too."""
+    """The fast path for unambiguous numbers. Also return the rows that it did not convert."""
     import pyarrow.compute as pc
 
     if notation.point == ".":

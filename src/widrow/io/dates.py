@@ -1,4 +1,4 @@
-"""A column of times, however its dates are spelled."""
+"""Date parsing: the order of day, month and year is inferred from the whole column."""
 
 import datetime
 import re
@@ -90,7 +90,7 @@ def hours_and_weekdays(
 
 
 def hour_and_weekday(cell: Any, orders: list[str]) -> tuple[int, int]:
-    """Do as `hours_and_weekdays` for one cell. Raise `ValueError` if it might say anything new."""
+    """The fast path for one cell. Raise `ValueError` unless all the `orders` agree on it."""
     if (hours := _hours_if_plain(cell)) is None:
         day, clock, _ = _split(str(cell))
         (start,) = {_day(day, order) for order in orders}
@@ -171,7 +171,7 @@ def _since_epoch(moment: datetime.datetime) -> int:
 
 
 def _split(cell: str) -> tuple[str, int, int]:
-    """Return the day as written; and in microseconds, the time of day and its lead on UTC."""
+    """Return the day as written; and in microseconds, the time of day and its offset from UTC."""
     cell = cell.strip().lower()
     if not (clock := _CLOCK.search(cell)):
         return cell, 0, 0

@@ -1,4 +1,4 @@
-"""The bytes of the files that a user names: by pattern, compressed, or still arriving."""
+"""Opening input files: glob patterns, decompression and pipes."""
 
 import bz2
 import glob

@@ -1,6 +1,7 @@
 """JSON Lines: an object on each line. The keys of the first rows are the columns.
 
-Arrow parses a block whose keys and types are those of the first rows, and `json` any other.
+The fast path is Arrow's parser, for a chunk with the keys and types of the first rows. Any other
+chunk goes through the `json` module.
 """
 
 import json

@@ -1,4 +1,4 @@
-"""The one reader of table files: several in a row, with their columns matched by name."""
+"""The reader that every command uses. It joins files of any format, matching columns by name."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
@@ -23,7 +23,10 @@ _NAMED = 3
 
 @dataclass
 class RowFilter:
-    """Rows count from the start of the first file, bad ones included."""
+    """Applies the policy for bad rows, and skips the rows that an earlier run covered.
+
+    Rows are counted from the start of the first file, bad ones included.
+    """
 
     skips_bad_rows: bool = False
     skip_rows: int = 0
@@ -101,7 +104,7 @@ class Reader:
         self._sizes = list(map(size_of, self._paths))  # a missing file shows before any work
         self._remedy, self._is_live, self._open_files = remedy, is_live, ExitStack()
         self.first_rows: Table | None = None
-        """The first block that had rows, as it was before any were screened out."""
+        """The first block that had rows, as it was before any were filtered out."""
 
     def __enter__(self) -> Self:
         with self._open_files:  # closes the file only if it can't be read
@@ -142,7 +145,7 @@ class Reader:
         return (row_filter or RowFilter(hint="")).apply(self._all_blocks(kinds, sparse))
 
     def _all_blocks(self, kinds: dict[str, Kind], sparse: bool) -> Iterator[Block]:
-        """A share read is of all the files."""
+        """Yield every file's blocks, with `share_read` as a share of all the files."""
         total = None if None in self._sizes else sum(size or 0 for size in self._sizes)
         done = 0
         for index, (path, size) in enumerate(zip(self._paths, self._sizes, strict=True)):
@@ -171,7 +174,7 @@ class Reader:
             notify(f"Column {quoted(name)} is not in {self.name}, so it is left out of the rest.")
 
     def _open(self, path: str) -> Source:
-        """Tell the format by the contents, since a pipe has no name."""
+        """Detect the format from the contents, since a pipe has no name."""
         wanted, dialect, remedy = self._wanted, self._dialect, self._remedy
         source = Input.open(path, self._open_files, may_be_live=self._is_live)
         if source.is_workbook:

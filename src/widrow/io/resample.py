@@ -1,4 +1,4 @@
-"""One sound file, read in step with another."""
+"""Polyphase resampling of a stream, to read one sound file in step with another."""
 
 from collections.abc import Iterable, Iterator
 from fractions import Fraction

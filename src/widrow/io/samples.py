@@ -1,4 +1,4 @@
-"""A user's signal as a checked array: samples, or samples × channels."""
+"""Signals as checked arrays of samples, or of samples × channels."""
 
 from typing import Any
 

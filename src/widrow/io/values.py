@@ -1,4 +1,4 @@
-"""What the text in a cell means: a number in some notation, a flag, a date, or just text."""
+"""Type inference and parsing for one cell of text: a number, a boolean, a date or a category."""
 
 import math
 import re
@@ -53,11 +53,11 @@ _DATE = re.compile(
 
 
 def guess_kind(cells: list[str]) -> Kind:
-    """Go by most of a column's cells, so that one bad number is an error, not a category."""
+    """Infer a column's type by majority, so that one bad number is an error, not a category."""
     if not cells:
         return "number"
     written = [cell for cell in map(str.strip, cells) if cell.lower() not in MISSING]
-    # A dash for a gap is an error among numbers, however many there are, so it has no say.
+    # Dashes don't vote: a numeric column may be mostly dashes, each of which is then an error.
     known = [c for c in written if c.lower() not in MISSING_NUMBER and c.strip("-\u2013\u2014.")]
     if not known:
         return "text" if written else "empty"
@@ -78,13 +78,13 @@ class NumberFormat:
     decimal: str | None
     """The decimal mark, or None while no cell has settled it."""
     trusts_point: bool
-    """Whether 1.234 is taken at face value meanwhile. Between semicolons it may be 1234."""
+    """Whether 1.234 is read as a fraction until then. Between semicolons it may be 1234."""
 
     @classmethod
     def infer(
         cls, columns: Iterable[Iterable[str]], separator: str, decimal: str | None
     ) -> "NumberFormat":
-        """Settle the decimal mark by the cells that can be read in one way only."""
+        """Infer the decimal mark by a vote of the cells that are unambiguous."""
         distinct = [set(map(str.strip, column)) for column in columns]
         if decimal is None:
             votes = 0
@@ -96,7 +96,7 @@ class NumberFormat:
 
     @property
     def point(self) -> str:
-        """The decimal mark that can be taken at face value, if there is one."""
+        """The decimal mark to assume, or "" if none is safe."""
         return self.decimal or "." * self.trusts_point
 
     def number(self, cell: str) -> float:
@@ -140,7 +140,7 @@ class NumberFormat:
 
 
 def _seems_grouped(cells: set[str]) -> bool:
-    """Whether 1.250 stands beside 875. What kept that last zero would have written 875.000."""
+    """Whether 1.250 appears beside 875. A program that pads decimals would write 875.000."""
     has_zero = any(cell.endswith("0") and "." in cell for cell in cells)
     return has_zero and any(re.fullmatch(r"-?[1-9]\d\d?", cell) for cell in cells)
 
@@ -150,7 +150,7 @@ class AmbiguousNumber(ValueError):
 
 
 def escape_formula(text: str) -> str:
-    """Keep a spreadsheet from running text such as =1+1, with an apostrophe."""
+    """Prevent CSV injection: put an apostrophe before text such as =1+1."""
     return f"'{text}" if _FORMULA.match(text) else text
 
 

@@ -75,12 +75,12 @@ def _check_size(data: bytes, file: str) -> None:
 
 
 def _spans_too_much(archive: zipfile.ZipFile, name: str) -> bool:
-    """The stated size is optional, and counts cells with only a format, which take no room."""
+    """Scan the cells: the stated dimension is optional, and counts empty cells with a format."""
     with archive.open(name) as sheet:
         stated = re.findall(rb'<dimension ref="\w+:([A-Z]+)(\d+)', sheet.read(2000))
     if stated and math.prod(_extent(stated)) <= MOST_CELLS:
         return False
-    for searched in _PART // 256, _PART:  # a glance at each part is enough for a full table
+    for searched in _PART // 256, _PART:  # for a dense table, the end of each part is enough
         width, height, edge = 0, 0, b""
         with archive.open(name) as sheet:
             while part := sheet.read(_PART):

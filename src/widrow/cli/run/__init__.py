@@ -1,1 +1,1 @@
-"""What the commands do, which they import only when they run."""
+"""The commands' implementations, which are imported only when a command runs."""

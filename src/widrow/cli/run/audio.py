@@ -1,4 +1,4 @@
-"""What dehum and cancel share: passing a sound file through a remover, and measuring the change."""
+"""`widrow cancel` and `widrow dehum`: stream a file through a remover, and measure the change."""
 
 import codecs
 import math
@@ -33,7 +33,7 @@ class Metered:
     ) -> None:
         self._process, self._flush, self._inputs = process, flush, SampleQueue(channels)
         self.samples = 0
-        # A row each for the input, the output and their difference.
+        # Running means and sums of squares, with rows for the input, output and difference.
         self._means, self._squares = np.zeros((2, 3, channels))
 
     def process(self, block: Samples) -> Samples:
@@ -208,7 +208,7 @@ def _samples(block: Block) -> Samples:
 
 
 class _GapFiller:
-    """Holds the last number through a gap, so that the samples after it keep their time."""
+    """Fills gaps forward (a zero-order hold), so that later samples keep their time."""
 
     def __init__(self) -> None:
         self.rows, self.first_gap = 0, ""

@@ -30,7 +30,7 @@ class Checkpointer:
             self.save(is_finished=False)
 
     def save(self, *, is_finished: bool) -> None:
-        """An unfinished model notes its count, since kill -9 leaves no chance to print it."""
+        """An unfinished model records its row count, which kill -9 leaves no time to print."""
         if (path := self.request.save) is not None:
             model, notes = self.model, {} if is_finished else {"rows_read": self.rows}
             with uninterrupted():

@@ -1,4 +1,4 @@
-"""What each column of a file is for, and what its target makes the task."""
+"""Choosing a file's features and target, and inferring the task from the target."""
 
 import re
 from collections.abc import Iterable

@@ -1,4 +1,4 @@
-"""What widrow fit's equation asks of a file, and the numbers that it finds there."""
+"""`widrow fit`: parse its equation and flags, read the observations, and format the result."""
 
 import json
 import re

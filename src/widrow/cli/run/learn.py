@@ -1,4 +1,4 @@
-"""The work of `widrow learn`: files in, a model out."""
+"""`widrow learn` in its three modes: online, batch and rolling."""
 
 import re
 from collections import Counter
@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 
 
 def learn_files(request: Request) -> Model | RollingResult:
-    """Return the model after the files' rows, or what there is in place of one."""
+    """Return the trained model, or the result of a rolling regression."""
     saved = None if request.resume is None else _resumed(request.resume, request)
     wanted = request.target or (saved.target_name if saved else None)
     is_whole = request.rolls or request.fitting is not None or request.history is not None
@@ -254,7 +254,7 @@ def fit(model: Model, block: Block, roles: Roles, request: Request) -> None:
 
 
 def roll(model: Model, block: Block, roles: Roles, request: Request, plan: Plan) -> RollingResult:
-    """`model` only lends its settings."""
+    """Run a rolling regression with the settings of `model`, which is left untouched."""
     settings = {name: value for name, value in model.settings.items() if name != "rule"}
     if settings["start"] is not None or (request.rolls and settings["missing"] == "mean"):
         raise InputError('A rolling regression takes neither `start` nor `missing="mean"`.')
@@ -292,7 +292,7 @@ def _keys_of(table: Table, plan: Plan) -> Columns:
 
 
 class Chart:
-    """With no path it does nothing, and leaves matplotlib unloaded."""
+    """The learning curve for --plot, in bounded memory. With no path it does nothing."""
 
     def __init__(self, path: str | None) -> None:
         self._path = path

@@ -1,4 +1,4 @@
-"""A model's scores and weights, as tables or as JSON."""
+"""What the commands output: reports as text or JSON, and the columns written for each row."""
 
 import json
 import math

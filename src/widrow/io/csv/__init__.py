@@ -1,1 +1,1 @@
-"""Tables in files: `reader` opens any format as blocks of rows, and `writer` writes them."""
+"""Delimited text: `sniff` finds the dialect, `tokenize` splits, and `parse` makes blocks."""

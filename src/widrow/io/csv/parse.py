@@ -1,7 +1,8 @@
-"""CSV and its kin, in blocks.
+"""The CSV parser, which turns chunks of text into blocks of rows.
 
-Arrow parses a block in which every line is a row of plain cells. `Tokens` cuts any other, at under
-half the speed: it alone knows each row's line, passes over filler and finds the faults.
+The fast path is Arrow's parser, for a chunk in which every line is a well-formed row. Any other
+chunk goes through `Tokens`, which is under half as fast but knows each row's line, skips blank
+lines and comments, and finds the bad rows.
 """
 
 import re

@@ -1,4 +1,4 @@
-"""Rows of a text file with the text that they came from, so that cells can be changed in place."""
+"""Blocks that keep their source text, so that a file can be copied with some cells changed."""
 
 import re
 from dataclasses import dataclass

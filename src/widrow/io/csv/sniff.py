@@ -1,4 +1,4 @@
-"""The layout of a delimited text file: its separator, and where its header is."""
+"""The dialect sniffer: heuristics that find a text file's separator and its header."""
 
 import codecs
 import csv
@@ -47,7 +47,7 @@ def entries(text: str, separator: str) -> Iterator[Entry]:
 
 @dataclass(frozen=True)
 class Layout:
-    """How to cut a file's lines into cells."""
+    """The separator, the header and a sample of the rows."""
 
     separator: str
     names: list[str]
@@ -131,12 +131,12 @@ def _has_units(sample: list[list[str]]) -> bool:
 
 
 def _above_kinds(cells: list[str], rows: list[list[str]]) -> list[tuple[str, Kind]]:
-    """Pair a row's first cells with what the rows below them hold."""
+    """Pair each of a row's first cells with the type of the column below it."""
     return [(cell, guess_kind([row[j] for row in rows[:20]])) for j, cell in enumerate(cells[:200])]
 
 
 class _Candidate:
-    """The start of a file, as one separator would cut it."""
+    """The start of a file as one separator would split it, with the likeliest header."""
 
     def __init__(self, head: str, separator: str, wanted: str | None) -> None:
         self.separator, self.entries = separator, _first(head, separator, _JUDGED_ROWS)
@@ -183,7 +183,7 @@ def _names(header: Entry) -> list[str]:
 
 
 def _with_unnamed(names: list[str], rows: list[Entry], head: str) -> list[str]:
-    """Account for one more cell in each row than in the header, if its cause is plain."""
+    """Reconcile a header with rows that are one cell longer or shorter, if the cause is clear."""
     if rows and len(rows[0].cells) == len(names) - 1 and not names[-1]:
         return names[:-1]  # only the header ends in a separator
     if rows and len(rows[0].cells) == len(names) - 1 and names[0] == "#":

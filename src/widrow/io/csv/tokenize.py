@@ -1,6 +1,6 @@
-"""Kernels that cut delimited text into cells, however it is padded, quoted or commented.
+"""The CSV tokenizer: kernels that split text into cells, with padding, quotes and comments.
 
-The text is whole lines, so a line end stops every scan before the end of the array.
+The text ends with a line feed, which stops every scan before the end of the array.
 """
 
 from dataclasses import dataclass
@@ -31,6 +31,7 @@ class Tokens(Record):
     widths: Integers
     """Each record's count of cells, or `BAD_QUOTE`."""
     firsts: Integers
+    """The index of each record's first cell."""
 
     @classmethod
     def of(cls, data: bytes, separator: str, width: int) -> "Tokens":
@@ -44,7 +45,7 @@ class Tokens(Record):
         return cls(cells.text, ends[: count + 1], *records)
 
     def at(self, places: list[int], width: int) -> Any:
-        """Return these columns, end to end, as Arrow's strings. A misfit has empty cells."""
+        """Return these columns, one after another. A row of the wrong width has empty cells."""
         indices = np.add.outer(np.array(places, np.int64), self.firsts) * (self.widths == width)
         return strings_over(self.text, self.ends).take(as_arrow(indices.ravel()))
 
