@@ -14,19 +14,25 @@ from widrow.cli.cancel import cancel
 from widrow.cli.dehum import dehum
 from widrow.cli.export import export
 from widrow.cli.fit import fit
-from widrow.cli.learn import learn
+from widrow.cli.flags import app, expanding, reads_tables
+from widrow.cli.learn import Request
 from widrow.cli.lessons import lessons
 from widrow.cli.messages import reporting
 from widrow.cli.predict import predict
 from widrow.cli.show import show
 
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-)
+__all__ = ["app", "main"]
+
+
+@reads_tables
+@expanding("request", Request)
+def learn(request: Request) -> None:
+    """Predict each row of a file, then learn it. Print the scores and the weights."""
+    from widrow.cli.run.learn import run
+
+    run(request)
+
+
 for command in learn, predict, show, export, fit, cancel, dehum, lessons:
     app.command()(command)
 

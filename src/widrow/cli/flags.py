@@ -1,4 +1,4 @@
-"""Flags that several commands share, and checks on what they are given."""
+"""The parser, the flags that several commands share, and checks on what they are given."""
 
 import csv
 import functools
@@ -9,12 +9,22 @@ from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Option, Typer
 
 from widrow.errors import InputError
 
 if TYPE_CHECKING:
     from widrow.io.block import Dialect
+
+Command = Callable[..., None]
+
+app = Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
 
 
 class Policy(StrEnum):
@@ -35,18 +45,23 @@ AsFloat = Annotated[bool, Option("--float", help="Write sound as 32-bit floats, 
 OnError = Annotated[Policy, Option(help="What a row that can't be read does.")]
 
 
-def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the flags of `_dialect`, whose result it takes as `dialect`."""
-    shared = inspect.signature(_dialect).parameters
+def expanding(name: str, make: Callable[..., Any]) -> Callable[[Command], Command]:
+    """Replace a command's parameter with the flags that `make` takes, and pass it the result."""
+    group = inspect.signature(make).parameters
 
-    @functools.wraps(command)
-    def run(**given: Any) -> None:
-        command(dialect=_dialect(**{name: given.pop(name) for name in shared}), **given)
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def run(**given: Any) -> None:
+            given[name] = make(**{flag: given.pop(flag) for flag in group})
+            command(**given)
 
-    own = [p for p in inspect.signature(command).parameters.values() if p.name != "dialect"]
-    run.__signature__ = inspect.Signature([*own, *shared.values()])  # type: ignore[attr-defined]
-    run.__annotations__ = {p.name: p.annotation for p in (*own, *shared.values())}
-    return run
+        own = [p for p in inspect.signature(command).parameters.values() if p.name != name]
+        every = [p.replace(kind=p.KEYWORD_ONLY) for p in (*own, *group.values())]
+        run.__signature__ = inspect.Signature(every)  # type: ignore[attr-defined]
+        run.__annotations__ = {p.name: p.annotation for p in every}
+        return run
+
+    return decorate
 
 
 def _dialect(
@@ -76,6 +91,9 @@ def _dialect(
         raise InputError('`decimal` must be "." or ",".')
     columns = tuple(listed(names)) if names or no_header else None
     return Dialect(separator, decimal, encoding, sheet, columns)
+
+
+reads_tables = expanding("dialect", _dialect)
 
 
 def listed(values: Iterable[str] | None) -> list[str]:

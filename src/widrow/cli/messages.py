@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from typer.main import get_group
 
+from widrow.cli.flags import app
 from widrow.cli.signals import Interrupted
 from widrow.display import printable
 from widrow.errors import DivergenceError, InputError, Notice, SkippedRows
@@ -40,8 +41,6 @@ def say(message: str) -> None:
 
 @cache
 def _flags() -> set[str]:
-    from widrow.cli import app  # which imports this module
-
     commands = get_group(app).commands.values()
     return {flag for command in commands for option in command.params for flag in option.opts}
 

@@ -77,6 +77,11 @@ def as_arrow(values: NDArray[Any]) -> Any:
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, buffer])
 
 
+def as_array(array: Any) -> NDArray[Any]:
+    """Convert Arrow's floats, with NaN for a null, or its integers, which must have none."""
+    return _view(array, str(array.type), missing=np.nan)
+
+
 def as_mask(array: Any) -> Mask:
     """Convert Arrow's booleans, with False for a null."""
     return _view(array.cast(pa.uint8()), np.uint8, missing=0).astype(np.bool_)

@@ -11,9 +11,9 @@ import pyarrow as pa
 
 from widrow.arrays import Floats
 from widrow.errors import InputError
-from widrow.io.arrow import as_arrow, as_mask, from_arrow
+from widrow.io.arrow import as_array, as_arrow, as_mask, from_arrow
 from widrow.io.block import Faults
-from widrow.io.table import Coded, Column, Opaque, Table, as_coded, as_numbers
+from widrow.io.table import Coded, Column, Opaque, Table, as_coded
 from widrow.io.values import AmbiguousNumber, Kind, NumberFormat
 
 WIDE = 2_000
@@ -93,7 +93,7 @@ def _plain_numbers(cells: Any, notation: NumberFormat) -> tuple[Floats, Any]:
 
     if notation.point == ".":
         with suppress(pa.ArrowInvalid):
-            return as_numbers(from_arrow(cells.cast(pa.float64())), None, ""), []
+            return as_array(cells.cast(pa.float64())), []
     pattern, replacements = notation.plain()
     is_plain = as_mask(pc.match_substring_regex(cells, pattern))
     cells, numbers = cells.filter(as_arrow(is_plain)), np.empty(len(cells))
@@ -101,5 +101,5 @@ def _plain_numbers(cells: Any, notation: NumberFormat) -> tuple[Floats, Any]:
     for old, new in replacements:
         if old.encode() in text:
             cells = pc.replace_substring(cells, old, new)
-    numbers[is_plain] = as_numbers(from_arrow(cells.cast(pa.float64())), None, "")
+    numbers[is_plain] = as_array(cells.cast(pa.float64()))
     return numbers, np.flatnonzero(~is_plain)

@@ -10,8 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from widrow.errors import InputError, quoted
-from widrow.io.table import Coded, Column, Opaque, as_coded, as_numbers, is_number
-from widrow.io.values import guess_kind
+from widrow.io.table import MISSING, Coded, Column, Opaque, as_coded, as_numbers, is_number
 
 _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
 _FIRST_DAY, _NEVER = _EPOCH.toordinal(), -(2**63)  # the second is NumPy's NaT
@@ -19,6 +18,14 @@ _SAMPLE = 100
 _MICROSECOND = datetime.timedelta(microseconds=1)
 _HOUR = 3_600_000_000
 _HALF_A_CENTURY = datetime.timedelta(days=50 * 365) // _MICROSECOND
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DAY = r"\d{1,2}(?:st|nd|rd|th|\.)?"
+_DATE = re.compile(
+    rf"(?:[a-z]+,?\ )?(?: \d{{4}}([-/.])\d\d?\1\d\d? | \d\d?([-/.])\d\d?\2(?:\d{{4}}|\d\d)"
+    rf" | {_DAY}[-/\ ]?{_MONTH}[-/,\ ]*\d{{2,4}} | {_MONTH}[-/\ ]{_DAY}[-/,\ ]+\d{{2,4}}"
+    rf" | \d{{4}}[-/\ ]{_MONTH}[-/\ ]\d\d? )(?:[T,\ ].*)?",
+    re.I | re.VERBOSE,
+)
 _CLOCK = re.compile(
     r"[t, ]+([01]?\d|2[0-4]):([0-5]\d)(?::([0-6]\d(?:[.,]\d+)?))? ?([ap]m)?"
     r" ?(?:z|utc|gmt|([-+]\d\d):?(\d\d)?)?$"
@@ -54,12 +61,18 @@ def as_times(column: Column, name: str) -> Times:
     return Times(cells.astype(f"{cells.dtype.kind}8[{unit}]").view(np.int64), tick)
 
 
+def spells_date(text: str) -> bool:
+    """Whether text has the shape of a date, which may be followed by a time."""
+    return bool(_DATE.fullmatch(text))
+
+
 def holds_dates(column: Column | None) -> bool:
     """Whether a column is of dates, or of text that mostly spells them."""
     if not isinstance(column, Coded):
         return isinstance(column, Opaque) and column.holds == "dates"
-    cells = [str(cell) for cell in column.values[:_SAMPLE] if cell is not None]
-    return guess_kind(cells) == "date" and not any(map(_VERSION.fullmatch, cells))
+    cells = [str(cell).strip() for cell in column.values[:_SAMPLE] if cell is not None]
+    votes = [spells_date(cell) for cell in cells if cell.lower().strip("-?") not in MISSING]
+    return sum(votes) > len(votes) / 2 and not any(map(_VERSION.fullmatch, cells))
 
 
 def hours_and_weekdays(

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from widrow.errors import InputError, notify, quoted
 from widrow.io import chunks
-from widrow.io.arrow import as_arrow, as_mask, from_arrow, strings_over
+from widrow.io.arrow import as_array, as_arrow, as_mask, strings_over
 from widrow.io.block import Block, Faults, normalize_name
 from widrow.io.chunks import Chunk, Chunks
 from widrow.io.table import Table
@@ -61,15 +61,15 @@ class SvmLightSource:
             data = re.sub(_IGNORED.encode(), b"", data)
         ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n")) + 1
         lines = pc.ascii_trim_whitespace(strings_over(data, np.insert(ends, 0, 0)))
-        used = np.flatnonzero(_numbers(pc.binary_length(lines)))
+        used = np.flatnonzero(as_array(pc.binary_length(lines)))
         lines = lines.take(as_arrow(used))
         is_good = as_mask(pc.match_substring_regex(lines, rf"^{_NUMBER}(?:\s+{_ENTRY})*$"))
         faults = {row: _fault(lines[row].as_py()) for row in np.flatnonzero(~is_good).tolist()}
 
         good = pc.replace_substring(lines.filter(as_arrow(is_good)), ":", " ")
         words = pc.ascii_split_whitespace(good)
-        numbers = _numbers(pc.ascii_ltrim(words.flatten(), "+").cast(pa.float64()))
-        starts = _numbers(words.offsets)
+        numbers = as_array(pc.ascii_ltrim(words.flatten(), "+").cast(pa.float64()))
+        starts = as_array(words.offsets)
         target, counts = np.full(len(used), np.nan), np.zeros(len(used) + 1, np.int64)
         target[is_good], counts[1:][is_good] = numbers[starts[:-1]], np.diff(starts) // 2
         (indices, values), bounds = (
@@ -93,10 +93,6 @@ class SvmLightSource:
         places = [int(name[1:]) for name in names]
         matrix.resize(matrix.shape[0], max(matrix.shape[1], max(places) + 1))
         return dict(zip(names, matrix[:, places].T.toarray("C"), strict=True))
-
-
-def _numbers(array: Any) -> Any:
-    return from_arrow(array)
 
 
 def _checked(indices: Any, bounds: Any, faults: Faults) -> Any:

@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 
 from widrow.errors import InputError, quoted, quoted_list
 
+MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null"})
+"""What files write for a missing cell, in lower case."""
 _HUGE = 10**300  # holds an absurd integer where it converts, to be refused with its row
 
 

@@ -9,10 +9,11 @@ from itertools import filterfalse
 from typing import Literal
 
 from widrow.errors import quoted
+from widrow.io.dates import spells_date
+from widrow.io.table import MISSING
 
 Kind = Literal["number", "flag", "date", "text", "empty"]
 
-MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null"})
 MISSING_NUMBER = MISSING | {"none", "?"}
 """Among text, "None" is often a real category."""
 FLAGS = {"true": True, "false": False}
@@ -36,20 +37,12 @@ _PLAIN = {
     ",": str.maketrans(",\u2212", ".-", "." + _GROUP_MARKS),
 }
 _DECORATED_NUMBER = re.compile(r"[-+(]?[$€£¥]?\s?-?[\d.,' ]*\d[\d.,]*\s?[%$€£¥]?\)?")
-_FORMULA = re.compile(r"'*(?:[\t\r]| *[=@]| *[-+](?![\d.]*(?:[eE][-+]?\d+)?\Z))")
+_FORMULA = re.compile(r"[\t\r]| *[=@]| *[-+](?!(?:[\d.,:%' ]*(?:e[-+]?\d+)?|inf|nan)\Z)", re.I)
 _ACCOUNTING_NEGATIVE = re.compile(
     r"\(\d[\d.,]*\)|\d[\d.,]*-"
 )  # as accountants write a negative number
 _FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF0B, 0xFF1A)}
 _WHOLE = re.compile(r"(-?\d+)[.,]0+")
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_DAY = r"\d{1,2}(?:st|nd|rd|th|\.)?"
-_DATE = re.compile(
-    rf"(?:[a-z]+,?\ )?(?: \d{{4}}([-/.])\d\d?\1\d\d? | \d\d?([-/.])\d\d?\2(?:\d{{4}}|\d\d)"
-    rf" | {_DAY}[-/\ ]?{_MONTH}[-/,\ ]*\d{{2,4}} | {_MONTH}[-/\ ]{_DAY}[-/,\ ]+\d{{2,4}}"
-    rf" | \d{{4}}[-/\ ]{_MONTH}[-/\ ]\d\d? )(?:[T,\ ].*)?",
-    re.I | re.VERBOSE,
-)
 
 
 def guess_kind(cells: list[str]) -> Kind:
@@ -65,7 +58,7 @@ def guess_kind(cells: list[str]) -> Kind:
     if sum(cell.lower() in FLAGS for cell in known) > half:
         return "flag"
     others = list(filterfalse(_NUMBER["."].fullmatch, known))
-    if sum(bool(_DATE.fullmatch(cell)) for cell in others) > half:
+    if sum(spells_date(cell) for cell in others) > half:
         return "date"
     words = sum(not (_NUMBER[","].fullmatch(c) or _DECORATED_NUMBER.fullmatch(c)) for c in others)
     return "text" if words > half else "number"
@@ -149,13 +142,18 @@ class AmbiguousNumber(ValueError):
     """A number that depends on the decimal mark."""
 
 
+def is_formula(text: str) -> bool:
+    """Whether a spreadsheet would run this cell, as it would =1+1."""
+    return bool(_FORMULA.match(text))
+
+
 def escape_formula(text: str) -> str:
-    """Prevent CSV injection: put an apostrophe before text such as =1+1."""
-    return f"'{text}" if _FORMULA.match(text) else text
+    """Prevent CSV injection with a leading apostrophe, which `unescape_formula` removes."""
+    return f"'{text}" if is_formula(text.lstrip("'")) else text
 
 
 def unescape_formula(text: str) -> str:
-    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
+    return text[1:] if text.startswith("'") and is_formula(text.lstrip("'")) else text
 
 
 def as_label(text: str | None) -> str | float | None:

@@ -5,7 +5,7 @@ import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from widrow.cli.run.request import Request
+from widrow.cli.learn import Request
 from widrow.cli.signals import uninterrupted
 from widrow.errors import plural
 from widrow.models import storage

@@ -27,24 +27,26 @@ def kinds_for(model: Model) -> dict[str, Kind]:
 
 
 def choose_features(
-    reader: Reader, taken: list[str], features: list[str], ignore: list[str], categorical: list[str]
+    reader: Reader,
+    taken: list[str],
+    features: list[str],
+    ignore: list[str],
+    declared: dict[str, Kind],
 ) -> dict[str, Kind]:
     """Return how to read the features. `taken` are the columns with another role."""
     if features and ignore:
         raise InputError("Pass `features` or `ignore`, not both.")
-    features, ignore, categorical = (
-        [reader.find(name) for name in names] for names in (features, ignore, categorical)
-    )
+    features, ignore = ([reader.find(name) for name in names] for names in (features, ignore))
     excluded = {*taken, *ignore}
-    for name in excluded.intersection(features + categorical):
+    for name in excluded.intersection([*features, *declared]):
         raise InputError(
             "This can't be a feature if it is also the target, the weight or ignored."
             ' To take the target for labels, pass `task="classify"`.',
             column=name,
         )
-    names = [*features, *categorical] if features else [*reader.kinds]
+    names = [*features, *declared] if features else [*reader.kinds]
     kinds = {name: reader.kinds[name] for name in names if name not in excluded}
-    for name in [name for name in kinds if kinds[name] == "empty" and name not in categorical]:
+    for name in [name for name in kinds if kinds[name] == "empty" and name not in declared]:
         if name in features:
             kinds[name] = "number"
         else:
@@ -53,7 +55,7 @@ def choose_features(
                 f"Note: Column {quoted(name)} is empty in the first rows, so it is left out."
                 " To use it, name it in `features` or `categorical`."
             )
-    return kinds | dict.fromkeys(categorical, "text")
+    return kinds | declared
 
 
 def say_serial_dates(first: Table, features: Iterable[str]) -> None:

@@ -1,8 +1,9 @@
 """`widrow learn` in its three modes: online, batch and rolling."""
 
 import re
+import sys
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
@@ -11,11 +12,20 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from widrow.cli.learn import Request
 from widrow.cli.messages import say, tracking, within
+from widrow.cli.run.arguments import check_agreement, column_settings, declared_kinds, new_model
 from widrow.cli.run.checkpoint import Checkpointer
 from widrow.cli.run.columns import Roles, Target, choose_features, kinds_for, say_serial_dates
-from widrow.cli.run.report import Columns, RollingResult, predicted, progressive, weights_of
-from widrow.cli.run.request import Request, check_agreement, column_settings, new_model
+from widrow.cli.run.report import (
+    Columns,
+    RollingResult,
+    as_json,
+    as_text,
+    predicted,
+    progressive,
+    weights_of,
+)
 from widrow.cli.signals import Interrupted, surviving_broken_pipe, uninterrupted
 from widrow.errors import InputError, notify, plural, quoted
 from widrow.io.block import Block, concatenate
@@ -36,11 +46,25 @@ if TYPE_CHECKING:
     from widrow.plot.learning import Tally
 
 
-def learn_files(request: Request) -> Model | RollingResult:
+_SHOWN_WEIGHTS = 100
+
+
+def run(request: Request) -> None:
+    chart = Chart(request.plot)
+    outcome = _learn_files(request, chart)
+    if isinstance(outcome, RollingResult):
+        text = outcome.as_json() if request.json else outcome.as_text()
+    else:
+        chart.save(outcome)
+        text = as_json(outcome) if request.json else as_text(outcome, _SHOWN_WEIGHTS)
+    print(text, file=sys.stderr if "-" in (request.predictions, request.history) else sys.stdout)
+
+
+def _learn_files(request: Request, chart: "Chart") -> Model | RollingResult:
     """Return the trained model, or the result of a rolling regression."""
     saved = None if request.resume is None else _resumed(request.resume, request)
     wanted = request.target or (saved.target_name if saved else None)
-    is_whole = request.rolls or request.fitting is not None or request.history is not None
+    is_whole = bool(request.rolling) or request.batch or request.history is not None
     with Reader(request.files, wanted, request.dialect, is_live=not is_whole) as reader:
         if (wanted := wanted or reader.sparse_target) is None:
             raise InputError("Name the column to predict with `target`.")
@@ -50,7 +74,7 @@ def learn_files(request: Request) -> Model | RollingResult:
             raise InputError("The target holds dates. Choose numbers or labels.", column=name)
         if name in (*by, time) or weight in by:
             raise InputError("The target or the weight can't give the groups, or the time, too.")
-        if request.rolls and reader.kinds[name] == "text":
+        if request.rolling and reader.kinds[name] == "text":
             raise InputError("`by`, `time` and `delay` need a target of numbers.", column=name)
         keys = [key for key in (*by, time) if key and key not in map(reader.find, request.features)]
         sparse, taken = _is_sparse(request, reader, saved), [*filter(None, [name, weight]), *keys]
@@ -67,7 +91,9 @@ def learn_files(request: Request) -> Model | RollingResult:
         kinds |= features | {name: _target_kind(request, saved, reader.kinds[name])}
         if weight:
             kinds.setdefault(weight, "number")
-        row_filter = RowFilter(request.skips_bad_rows, request.skip_rows, request.checkpoint_every)
+        row_filter = RowFilter(
+            request.on_error == "skip", request.skip_rows, request.checkpoint_every
+        )
         blocks = reader.blocks(kinds, row_filter, sparse=sparse)
         first: list[Block] = []
         while reader.first_rows is None:
@@ -81,20 +107,20 @@ def learn_files(request: Request) -> Model | RollingResult:
         roles = Roles(list(features), target, weight)
         with tracking(chain(first, blocks), "Reading" if is_whole else "Learning") as tracked:
             if not is_whole:
-                stream(model, tracked, roles, request)
+                stream(model, tracked, roles, request, chart)
                 return model
             block = concatenate(tracked)
 
-    plan = Plan(model.rule, by, time, request.delay or 0) if request.fitting is None else None
+    plan = Plan(model.rule, by, time, request.delay or 0) if not request.batch else None
     if plan is None:
         fit(model, block, roles, request)
         Checkpointer(model, request).save(is_finished=True)
-    elif request.rolls:
+    elif request.rolling:
         return roll(model, block, roles, request, plan)
     elif saved or sparse or target.task == "classify" or "start" in request.settings:
-        stream(model, [block], roles, request, request.history)
+        stream(model, [block], roles, request, chart, request.history)
     else:
-        stream(model, [block], roles, request)
+        stream(model, [block], roles, request, chart)
         roll(model, block, roles, request, Plan(model.rule, [], None, 0))
     return model
 
@@ -112,7 +138,9 @@ def _resumed(path: str, request: Request) -> Model:
 def _is_sparse(request: Request, reader: Reader, saved: Model | None) -> bool:
     """Sparse rows stay so, unless a flag or the saved model goes by the names of columns."""
     makes_columns = {"degree", "lags"} & request.settings.keys()
-    needs_columns = request.names_columns or makes_columns or request.sample_weight or request.rolls
+    needs_columns = (
+        request.names_columns or makes_columns or request.sample_weight or request.rolling
+    )
     is_target = request.target is None or reader.find(request.target) == reader.sparse_target
     if reader.sparse_target is None or needs_columns or not is_target:
         return False
@@ -120,9 +148,9 @@ def _is_sparse(request: Request, reader: Reader, saved: Model | None) -> bool:
 
 
 def _task(request: Request, saved: Model | None) -> str | None:
-    if request.rolls and request.task == "classify":
+    if request.rolling and request.task == "classify":
         raise InputError("`by`, `time` and `delay` are for regression. Drop them, or `task`.")
-    task = saved.task if saved else "regress" if request.rolls else request.task
+    task = saved.task if saved else "regress" if request.rolling else request.task
     return task or ("classify" if "classes" in request.settings else None)
 
 
@@ -131,7 +159,7 @@ def _features(
 ) -> dict[str, Kind]:
     if saved is not None and (saved.rows_seen or saved.input_columns):
         return kinds_for(saved)
-    declared = [] if saved else request.categorical + request.hashed
+    declared = {} if saved else declared_kinds(request, reader)
     kinds = choose_features(reader, taken, request.features, request.ignore, declared)
     if not (kinds or "lags" in request.settings):
         raise InputError("No column is left to learn from. Check `separator` and `ignore`.")
@@ -151,6 +179,7 @@ def stream(
     blocks: Iterable[Block],
     roles: Roles,
     request: Request,
+    chart: "Chart",
     history: str | None = None,
 ) -> None:
     """Learn and save. A `history` takes a single block, as a later one might bring new columns."""
@@ -158,7 +187,7 @@ def stream(
     with ExitStack() as holding, ExitStack() as outputs:
         path = request.predictions
         write = None if path is None else outputs.enter_context(writing(path))
-        tally = _OnlinePass(model, roles, checkpointer, write, history, request.watch)
+        tally = _OnlinePass(model, roles, checkpointer, write, history, chart)
         try:
             with surviving_broken_pipe() if request.save else nullcontext():
                 for block in blocks:
@@ -190,7 +219,7 @@ class _OnlinePass:
     checkpointer: Checkpointer
     write: Write | None
     history: str | None
-    watch: Callable[[Run], None]
+    chart: "Chart"
     total: int = 0
     skipped: int = 0
     gaps: Counter[str] = field(default_factory=Counter)
@@ -212,7 +241,7 @@ class _OnlinePass:
             model._skipped += block.rows_read - block.table.length
             self.total, self.skipped = self.total + block.table.length, self.skipped + run.skipped
             self.gaps.update(run.skipped_by_column)
-            self.watch(run)
+            self.chart.add(run)
             try:
                 if self.write:
                     self.write(block.realign(progressive(model, run)))
@@ -238,7 +267,7 @@ def say_left_out(total: int, learned: int, skipped: int, gaps: Counter[str], rol
 def fit(model: Model, block: Block, roles: Roles, request: Request) -> None:
     with within(block):
         X, y, weights = roles.of(block.table, model)
-        model.fit(X, y, sample_weight=weights, **request.fitting or {})
+        model.fit(X, y, sample_weight=weights, **request.fitting)
     gaps = {k: int(np.isnan(v).sum()) for k, v in X.columns.items() if isinstance(v, np.ndarray)}
     say_left_out(X.length, model.rows_seen, model.rows_skipped, +Counter(gaps), roles)
     model._skipped += block.rows_read - block.table.length
@@ -256,12 +285,12 @@ def fit(model: Model, block: Block, roles: Roles, request: Request) -> None:
 def roll(model: Model, block: Block, roles: Roles, request: Request, plan: Plan) -> RollingResult:
     """Run a rolling regression with the settings of `model`, which is left untouched."""
     settings = {name: value for name, value in model.settings.items() if name != "rule"}
-    if settings["start"] is not None or (request.rolls and settings["missing"] == "mean"):
+    if settings["start"] is not None or (request.rolling and settings["missing"] == "mean"):
         raise InputError('A rolling regression takes neither `start` nor `missing="mean"`.')
     with within(block):
         _, y, weights = roles.of(block.table, model)
         found = history(block.table, roles.features, y, weights, plan, **settings)
-    if request.rolls:
+    if request.rolling:
         say_left_out(block.table.length, found.learned, found.refused, Counter(found.gaps), roles)
     if not found.learned:
         raise InputError("No row has both a target and all its numbers, so nothing was learned.")
@@ -270,7 +299,7 @@ def roll(model: Model, block: Block, roles: Roles, request: Request, plan: Plan)
         raise InputError("A result has this name too. Rename the column.", column=name)
     if request.history is not None:
         write_all(request.history, block.realign(keys | found.columns))
-    if request.predictions is not None and request.rolls:
+    if request.predictions is not None and request.rolling:
         answers = {name: found.columns[name] for name in ("prediction", "error")}
         write_all(request.predictions, block.realign(keys | answers))
     found = found._replace(refused=found.refused + block.rows_read - block.table.length)

@@ -1,15 +1,16 @@
 """Blocks that keep their source text, so that a file can be copied with some cells changed."""
 
-import re
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate
 
 import numpy as np
 
 from widrow.errors import notify
+from widrow.io.arrow import as_mask
 from widrow.io.block import Block
-from widrow.io.csv.sniff import Layout, entries
+from widrow.io.csv.sniff import Layout
+from widrow.io.csv.tokenize import ANY_WIDTH, Tokens
+from widrow.io.values import is_formula
 from widrow.jit.math import Samples
 
 
@@ -23,62 +24,52 @@ class TextBlock(Block):
     decimal: str
 
     @cached_property
-    def text(self) -> str:
-        return self.data.decode()
+    def _tokens(self) -> Tokens:
+        return Tokens.of(self.data, self.layout.separator, ANY_WIDTH)
 
     def blank_rows(self) -> list[int]:
         """Return the lines that may be rows of empty cells, which reading passes over."""
-        separator, lines = self.layout.separator, self.text.split("\n")[:-1]
+        separator, lines = self.layout.separator.encode(), self.data.split(b"\n")[:-1]
         start = max(self.layout.header_end + 1 - self.first_line, 0)
         if len(lines) - start == len(self.positions):
             return []
-        used = {n for e in entries(self.text, separator) for n in range(e.line - 1, e.last_line)}
+        tokens, line_ends = self._tokens, np.cumsum([len(line) + 1 for line in lines])
+        stops = tokens.spans[2 * (tokens.firsts + tokens.widths) - 1]
+        last_lines = np.searchsorted(line_ends, stops, "right")
+        used = {n for span in zip(tokens.lines, last_lines + 1, strict=True) for n in range(*span)}
         return [
             self.first_line + n
             for n in range(start, len(lines))
-            if n not in used and (len(self.layout.names) == 1 or separator in lines[n].strip(" "))
+            if n not in used and (len(self.layout.names) == 1 or separator in lines[n].strip(b" "))
         ]
 
     def replaced(self, names: list[str], numbers: Samples) -> str:
         """Return the text with rows × `names` of new numbers. NaN leaves a cell as it is."""
-        places = [self.layout.names.index(name) for name in names]
-        cell, between = self._cell(), self._between()
-        cells = (f" *+({cell})" if j in places else cell for j in range(max(places) + 1))
-        row = re.compile(between.join(cells))
-        starts = [0, *accumulate(len(line) + 1 for line in self.text.split("\n"))]
-        parts, done = list[str](), 0
-        ordered = numbers[:, np.argsort(places)].tolist()
-        for line, values in zip(self.positions.tolist(), ordered, strict=True):
-            found = row.match(self.text, starts[line - self.first_line])
-            assert found  # the reader has counted this row's cells
-            for group, value in enumerate(values, start=1):
-                if value == value:
-                    parts += self.text[done : found.start(group)], self._spelled(value)
-                    done = found.end(group)
-        return self._without_formulas("".join(parts) + self.text[done:])
+        tokens, is_new = self._tokens, ~np.isnan(numbers)
+        rows = np.searchsorted(tokens.lines, self.positions - self.first_line)
+        cells = np.add.outer(tokens.firsts[rows], [self.layout.names.index(k) for k in names])
+        spelled = map(self._spelled, numbers[is_new].tolist())
+        edits = self._escaped_formulas() | dict(zip(cells[is_new].tolist(), spelled, strict=True))
+        parts, done, spans = list[bytes](), 0, tokens.spans.tolist()
+        for cell in sorted(edits):
+            parts += self.data[done : spans[2 * cell]], edits[cell]
+            done = spans[2 * cell + 1]
+        return (b"".join(parts) + self.data[done:]).decode()
 
-    def _cell(self) -> str:
-        return rf' *+(?:"(?:[^"]|"")*+")?+[^{self._between()}\n]*+'
-
-    def _between(self) -> str:
-        return re.escape(self.layout.separator)
-
-    def _spelled(self, number: float) -> str:
+    def _spelled(self, number: float) -> bytes:
         text = repr(number).replace(".", self.decimal)
-        return f'"{text}"' if self.layout.separator in text else text
+        return (f'"{text}"' if self.layout.separator in text else text).encode()
 
-    def _without_formulas(self, text: str) -> str:
-        """Put an apostrophe before each cell that a spreadsheet would run."""
-        between = self._between()
-        number = rf"(?:[\d.,:%' ]*(?:e[-+]?\d+)?|inf|nan)\"? *(?:{between}|$)"
-        formula = re.compile(rf' *"?(?=[=@]|[-+](?!{number}))', re.I | re.M)
-        if not re.search(rf"[\n{between}]{formula.pattern}", "\n" + text, formula.flags):
-            return text
+    def _escaped_formulas(self) -> dict[int, bytes]:
+        """Return each cell that a spreadsheet would run, with an apostrophe before its text."""
+        import pyarrow.compute as pc
 
-        def escape_formula(cell: re.Match[str]) -> str:
-            if not (start := formula.match(cell[0])):
-                return cell[0]
+        edits, strings, spans = {}, self._tokens.strings, self._tokens.spans
+        may_run = pc.match_substring_regex(strings, r"(?s)^\t|^ *(?:[=@]|[-+].*[^\d.,])")
+        for cell in np.flatnonzero(as_mask(may_run)).tolist():
+            if is_formula(strings[cell].as_py()):
+                written = self.data[spans[2 * cell] : spans[2 * cell + 1]]
+                edits[cell] = b"\"'" + written[1:] if written.startswith(b'"') else b"'" + written
+        if edits:
             notify("Text that a spreadsheet would run as a formula now has a leading apostrophe.")
-            return f"{start[0]}'{cell[0][start.end() :]}"
-
-        return re.sub(self._cell(), escape_formula, text)
+        return edits

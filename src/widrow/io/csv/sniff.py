@@ -5,9 +5,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
 from typing import NamedTuple
 
 from widrow.errors import InputError, notify
@@ -31,18 +29,6 @@ class Entry(NamedTuple):
     line: int
     last_line: int
     cells: list[str]
-
-
-def entries(text: str, separator: str) -> Iterator[Entry]:
-    """Yield the records that are not blank."""
-    text = text.replace("\t", " ") if separator == " " else text
-    lines = (line.strip(" \n") + "\n" for line in io.StringIO(text))
-    csv.field_size_limit(4 * LONGEST_RECORD)
-    reader, done = csv.reader(lines, delimiter=separator, skipinitialspace=True), 0
-    for cells in reader:
-        if any(map(str.strip, cells)):
-            yield Entry(done + 1, reader.line_num, cells[: MOST_COLUMNS + 2])
-        done = reader.line_num
 
 
 @dataclass(frozen=True)
@@ -168,12 +154,19 @@ class _Candidate:
 
 
 def _first(text: str, separator: str, count: int) -> list[Entry]:
-    found, cells = [], 0
-    for entry in islice(entries(text, separator), count):
-        found.append(entry)
-        cells += len(entry.cells)
-        if cells > SAMPLE_CELLS:
+    """Return the first records that are not blank. `csv` splits them, as it needs no kernel."""
+    text = text.replace("\t", " ") if separator == " " else text
+    lines = (line.strip(" \n") + "\n" for line in io.StringIO(text))
+    csv.field_size_limit(4 * LONGEST_RECORD)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    found, done, size = list[Entry](), 0, 0
+    for cells in reader:
+        if any(map(str.strip, cells)):
+            found.append(Entry(done + 1, reader.line_num, cells[: MOST_COLUMNS + 2]))
+            size += len(cells)
+        if len(found) == count or size > SAMPLE_CELLS:
             break
+        done = reader.line_num
     return found
 
 

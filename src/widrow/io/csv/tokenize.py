@@ -14,6 +14,7 @@ from widrow.io.arrow import as_arrow, strings_over
 from widrow.jit import Record, inline, kernel
 
 BAD_QUOTE = -1
+ANY_WIDTH = 0
 _TAB, _LF, _SPACE, _QUOTE, _HASH = b'\t\n "#'
 
 Bytes = NDArray[np.uint8]
@@ -26,6 +27,8 @@ class Tokens(Record):
     text: Bytes
     ends: NDArray[np.int32]
     """Cell k is text[ends[k]:ends[k + 1]]."""
+    spans: NDArray[np.int32]
+    """Cell k was data[spans[2k]:spans[2k + 1]] in the source, with its quotes."""
     lines: Integers
     """Each record's line, from 0."""
     widths: Integers
@@ -35,24 +38,34 @@ class Tokens(Record):
 
     @classmethod
     def of(cls, data: bytes, separator: str, width: int) -> "Tokens":
-        """A line that begins with # is a comment, unless it has `width` cells."""
+        """A line that begins with # is a comment, unless it has `width` cells.
+
+        Only the records of that width keep their cells. With `ANY_WIDTH`, all do, comments too.
+        """
         source = np.frombuffer(data, np.uint8)
         most_rows = np.count_nonzero(source == _LF)
         ends = np.zeros(most_rows + np.count_nonzero(source == ord(separator)) + 2, np.int32)
-        cells = cls(np.empty_like(source), ends, *np.empty((3, most_rows), np.int64))
+        spans = np.empty(2 * len(ends), np.int32)
+        cells = cls(np.empty_like(source), ends, spans, *np.empty((3, most_rows), np.int64))
         rows, count = _tokenize(source, ord(separator), width, cells)
         records = cells.lines[:rows], cells.widths[:rows], cells.firsts[:rows]
-        return cls(cells.text, ends[: count + 1], *records)
+        return cls(cells.text, ends[: count + 1], spans, *records)
+
+    @property
+    def strings(self) -> Any:
+        """Every cell, as Arrow's strings."""
+        return strings_over(self.text, self.ends)
 
     def at(self, places: list[int], width: int) -> Any:
         """Return these columns, one after another. A row of the wrong width has empty cells."""
         indices = np.add.outer(np.array(places, np.int64), self.firsts) * (self.widths == width)
-        return strings_over(self.text, self.ends).take(as_arrow(indices.ravel()))
+        return self.strings.take(as_arrow(indices.ravel()))
 
     @inline
     def add(self, k: int, data: Bytes, i: int, separator: int) -> int:
         """Copy the cell at `i` as cell k. Return where it ends, or `BAD_QUOTE`."""
         size = start = np.int64(self.ends[k])
+        self.spans[2 * k] = i
         if data[i] == _QUOTE:
             i += 1
             while i < len(data) and (data[i] != _QUOTE or data[i + 1] == _QUOTE):
@@ -60,6 +73,7 @@ class Tokens(Record):
                 size, i = size + 1, i + 1 + (data[i] == _QUOTE)
             if i == len(data):
                 return BAD_QUOTE
+            self.spans[2 * k + 1] = i + 1
             i = _past_padding(data, i + 1, separator)
         else:
             while data[i] != separator and data[i] != _LF:
@@ -67,6 +81,7 @@ class Tokens(Record):
                 size, i = size + 1, i + 1
             while size > start and (self.text[size - 1] == _SPACE or self.text[size - 1] == _TAB):
                 size -= 1
+            self.spans[2 * k + 1] = self.spans[2 * k] + size - start
         self.ends[k + 1] = size
         return i if data[i] == separator or data[i] == _LF else BAD_QUOTE
 
@@ -97,10 +112,11 @@ def _tokenize(data: Bytes, separator: int, width: int, cells: Tokens) -> tuple[i
             i += 1
         found = BAD_QUOTE if i == BAD_QUOTE else count - first
         is_blank = found != BAD_QUOTE and cells.ends[count] == cells.ends[first]
-        if not (is_blank or (is_comment and found != width)):
+        fits = found == width or (width == ANY_WIDTH and found != BAD_QUOTE)
+        if not is_blank and (fits or not is_comment):
             cells.lines[rows], cells.widths[rows], cells.firsts[rows] = line, found, first
             rows += 1
-        if is_blank or found != width:
+        if is_blank or not fits:
             count = first
         if i == BAD_QUOTE:
             i = start
