@@ -1,20 +1,34 @@
 """Undoing a channel's echoes, given symbols that are known to begin the message."""
 
 import copy
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from widrow.arrays import Floats, Integers
 from widrow.errors import InputError, notify
 from widrow.io.samples import as_samples
+from widrow.jit import Record, inline, kernel
 from widrow.jit.math import Samples, squared
+from widrow.jit.simd import aligned_zeros, padded
+from widrow.rules.filters.triangle import Stage, Triangle
 from widrow.settings import whole
-from widrow.signal.equalizer_loop import AHEAD, BEFORE, FORWARD, WIDTH, Loop, decide
 
 MOST_POINTS = 2**16
 MOST_DELAY = 2**24
 _NEARLY_BEST = 0.7
 _SIMILAR_POWER = 2.5
+
+BEFORE, AHEAD, _FEEDBACK = 4, 11, 8
+"""A symbol's row: the samples before and after its own, and the symbols before it."""
+FORWARD = BEFORE + 1 + AHEAD
+WIDTH = FORWARD + _FEEDBACK
+_SETTLING = WIDTH + 8
+"""Until least squares has a few more rows than weights, misses are no sign of trouble."""
+_FORGETTING = 0.99
+_FLOOR = 0.01
+"""Of the pivots, at unit power. A channel with no noise makes the row's entries dependent."""
 
 
 def equalize(received: Any, training: Any, constellation: Any, *, max_delay: int = 4096) -> Samples:
@@ -85,26 +99,26 @@ class Equalizer:
         self._held = 0
         self._scale = 1.0
         self._delay: int | None = None
-        self._loop = Loop.start(self._training, self._points)
+        self._dfe = DFE.start(self._training, self._points)
 
     def _decide(self, samples: Samples, padding: int) -> Samples:
-        loop, delay, scale = copy.deepcopy(self._loop), self._delay, self._scale
+        dfe, delay, scale = copy.deepcopy(self._dfe), self._delay, self._scale
         if delay is None:
             delay, scale = self._find_training(samples)
             _check_scale(self._training, self._points)
             samples = np.pad(samples, (BEFORE, 0))[delay:]
-        line, first = np.pad(samples * scale, (0, padding)), int(loop.count[0])
+        line, first = np.pad(samples * scale, (0, padding)), int(dfe.count[0])
         choices = np.empty(max(len(line) - FORWARD + 1, 0), np.int64)
-        decide(loop, line, choices)
+        decide(dfe, line, choices)
         known, symbols = self._training[first : first + len(choices)], self._points[choices]
-        missed = loop.misses[0] / max(len(self._training) - loop.judged_from, 1)
-        if first < len(self._training) <= loop.count[0] and missed > 0.03:
+        error_rate = dfe.errors[0] / max(len(self._training) - dfe.judged_from, 1)
+        if first < len(self._training) <= dfe.count[0] and error_rate > 0.03:
             notify(
-                f"The equaliser got {missed:.0%} of the later training symbols wrong, so it may"
+                f"The equaliser got {error_rate:.0%} of the later training symbols wrong, so it may"
                 " lose its way. Check that there is one sample for each symbol, that `training`"
                 " begins within `max_delay` samples, and that the carrier offset is small."
             )
-        self._loop, self._delay, self._scale = loop, delay, scale
+        self._dfe, self._delay, self._scale = dfe, delay, scale
         self._blocks = [samples[len(choices) :].copy()]
         return np.concatenate([known, symbols[len(known) :]])
 
@@ -148,3 +162,64 @@ def _one_channel(name: str, signal: Any) -> Samples:
             f"{name} has shape {samples.shape}. Pass one channel, complex for I and Q."
         )
     return samples.ravel()
+
+
+@dataclass
+class DFE(Record):
+    """The least-squares factor, and the symbols at unit power."""
+
+    training: Samples
+    points: Samples
+    upper: Samples
+    diagonal: Floats
+    theta: Samples
+    fed_back: Samples
+    count: Integers
+    errors: Integers
+    judged_from: int
+    """The first training symbol that counts among the misses."""
+    stage: Stage
+
+    @classmethod
+    def start(cls, training: Samples, points: Samples) -> "DFE":
+        scale, stage = complex(squared(points).mean() ** -0.5), Stage.start(WIDTH, 1, complex)
+        stage.row_weights[0], stage.forgetting[0], stage.floors[0] = 1.0, _FORGETTING, _FLOOR
+        return cls(
+            training=training.astype(complex) * scale,
+            points=points.astype(complex) * scale,
+            upper=aligned_zeros(WIDTH, padded(WIDTH, complex), complex),
+            diagonal=np.zeros(WIDTH),
+            theta=np.zeros(WIDTH, complex),
+            fed_back=np.zeros(_FEEDBACK, complex),
+            count=np.zeros(1, np.int64),
+            errors=np.zeros(1, np.int64),
+            judged_from=max(len(training) // 2, _SETTLING),
+            stage=stage,
+        )
+
+    @inline
+    def nearest(self, y: complex) -> int:
+        best = 0
+        for k in range(1, len(self.points)):
+            best = k if squared(y - self.points[k]) < squared(y - self.points[best]) else best
+        return best
+
+
+@kernel
+def decide(dfe: DFE, line: Samples, choices: Integers) -> None:
+    """Write the number of the nearest point, for each whole row of the line."""
+    stage, triangle = dfe.stage, Triangle(dfe.upper, dfe.diagonal, dfe.theta)
+    for n in range(len(choices)):
+        for k in range(WIDTH):
+            stage.rows[0, k] = line[n + k] if k < FORWARD else dfe.fed_back[k - FORWARD]
+        triangle.take_one(stage)  # with a target of 0, since the true one follows from the output
+        choices[n], number = dfe.nearest(stage.outputs[0]), dfe.count[0]
+        symbol = dfe.training[number] if number < len(dfe.training) else dfe.points[choices[n]]
+        if dfe.judged_from <= number < len(dfe.training):
+            dfe.errors[0] += choices[n] != dfe.nearest(symbol)
+        for k in range(WIDTH):
+            dfe.theta[k] += stage.gains[k] * symbol
+        for k in range(_FEEDBACK - 1, 0, -1):
+            dfe.fed_back[k] = dfe.fed_back[k - 1]
+        dfe.fed_back[0] = symbol
+        dfe.count[0] += 1

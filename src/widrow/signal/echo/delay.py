@@ -9,11 +9,11 @@ from scipy import fft
 
 from widrow.arrays import Floats
 
-_FADING = 0.7
+_FORGETTING = 0.7
 _CLEAR_PEAK = 8  # times the correlation's RMS, which chance does not reach
 
 
-class DelaySearch:
+class GCCPHAT:
     """Looks at each `span` samples of a stream, for lags from 0 to `span`."""
 
     def __init__(self, rate: float, references: int) -> None:
@@ -21,11 +21,11 @@ class DelaySearch:
         self._taper = np.hanning(self.span).astype(np.float32)
         self._phases = np.zeros((references, self.span + 1), np.complex64)
 
-    def forget(self) -> None:
+    def reset(self) -> None:
         """Let the next look stand alone, as it should after a gap."""
         self._phases[:] = 0
 
-    def look(self, signal: Floats, references: Floats) -> int | None:
+    def estimate(self, signal: Floats, references: Floats) -> int | None:
         """Take the stream's latest samples. Return the lag of the first strong arrival, if any."""
         span = self.span
         late = np.zeros(2 * span, np.float32)
@@ -33,7 +33,7 @@ class DelaySearch:
         cross = fft.rfft(late) * fft.rfft(_standardized(references[:, -2 * span :])).conj()
         if not cross.any():
             return None
-        self._phases *= _FADING
+        self._phases *= _FORGETTING
         self._phases += cross * (1 / (np.abs(cross) + 1e-30))
         onsets = [
             int(np.argmax(match >= match.max() / 2))

@@ -13,14 +13,14 @@ _SCORED_HARMONICS = 8
 _MEMORY = 8  # looks
 
 
-class Sighting(NamedTuple):
+class Detection(NamedTuple):
     mains: float
     frequency: float
     clearest: int
     """The index of the harmonic that stands highest above its surroundings."""
 
 
-def leeway(mains: float) -> float:
+def tolerance(mains: float) -> float:
     """Return how far from its nominal frequency hum is looked for, in Hz."""
     return max(0.5, mains / 120)
 
@@ -29,7 +29,7 @@ def count_harmonics(rate: float, mains: float) -> int:
     return min(int((rate / 2 - NYQUIST_MARGIN) / mains), 40)
 
 
-class HumSearch:
+class HumDetector:
     """Looks at stretches of `length` samples, and remembers what the last few showed."""
 
     def __init__(self, rate: float, length: int, nominals: list[float]) -> None:
@@ -41,7 +41,7 @@ class HumSearch:
 
         mains, k = np.array(nominals)[:, None], np.arange(1, _SCORED_HARMONICS + 1)
         self._nominals = nominals
-        self._frequencies = np.array([m + leeway(m) * np.linspace(-1, 1, 21) for m in nominals])
+        self._frequencies = np.array([m + tolerance(m) * np.linspace(-1, 1, 21) for m in nominals])
         self._is_below_nyquist = k <= np.array([[count_harmonics(rate, m)] for m in nominals])
         # These three are nominals × harmonics × bins of the spectrum.
         self._lines = self._bins(self._frequencies[:, None] * k[:, None] * bins_per_hz)
@@ -50,9 +50,9 @@ class HumSearch:
         ends = self._frequencies[:, None, [0, 0, -1, -1]] * k[:, None]
         self._flanks = self._bins((ends + np.array([-1, -0.3, 0.3, 1])) * bins_per_hz)
         self._heights = np.zeros(self._lines.shape)
-        self._looks = 0
+        self._frames = 0
 
-    def look(self, samples: Floats) -> Sighting | None:
+    def detect(self, samples: Floats) -> Detection | None:
         """Return the hum that this stretch and those before it show, if they show any."""
         samples = samples - samples[0]
         if not (peak := max(samples.max(), -samples.min())):
@@ -65,10 +65,10 @@ class HumSearch:
         lines, floor = spectrum[self._lines], np.sort(spectrum[self._surroundings])[..., 24:25]
         is_peak = lines.max(axis=2) >= spectrum[self._flanks].max(axis=2)  # not a tone's skirt
         heights = 20 * np.log10((lines + least) / (floor + least)) * is_peak[..., None]
-        self._looks = min(self._looks + 1, _MEMORY)
-        self._heights += (heights - self._heights) / self._looks
+        self._frames = min(self._frames + 1, _MEMORY)
+        self._heights += (heights - self._heights) / self._frames
 
-        by_chance = 3 + 10 / self._looks**0.5
+        by_chance = 3 + 10 / self._frames**0.5
         evidence = np.maximum(self._heights - by_chance, 0) * self._is_below_nyquist[..., None]
         # The notes of the scale miss the first four harmonics, but may hit one of the others.
         is_hum = evidence.sum(axis=1) - evidence[:, 4:].max(axis=1) > 3
@@ -77,7 +77,7 @@ class HumSearch:
         if not is_hum[which, place]:
             return None
         clearest = int(evidence[which, :, place].argmax())
-        return Sighting(self._nominals[which], float(self._frequencies[which, place]), clearest)
+        return Detection(self._nominals[which], float(self._frequencies[which, place]), clearest)
 
     def _bins(self, places: Floats) -> Integers:
         """Round to bins, and mirror those past half the rate."""
