@@ -1,4 +1,9 @@
-"""Undoing a channel's echoes, given symbols that are known to begin the message."""
+"""A decision-feedback equaliser (DFE), adapted by recursive least squares.
+
+    y[n] = Σ f[k]·received[n + k] + Σ b[k]·symbol[n − k]
+
+The target is the training symbol while there is one, and then the point nearest y[n].
+"""
 
 import copy
 from dataclasses import dataclass
@@ -25,7 +30,7 @@ BEFORE, AHEAD, _FEEDBACK = 4, 11, 8
 FORWARD = BEFORE + 1 + AHEAD
 WIDTH = FORWARD + _FEEDBACK
 _SETTLING = WIDTH + 8
-"""Until least squares has a few more rows than weights, misses are no sign of trouble."""
+"""Until least squares has a few more rows than weights, errors are no sign of trouble."""
 _FORGETTING = 0.99
 _FLOOR = 0.01
 """Of the pivots, at unit power. A channel with no noise makes the row's entries dependent."""
@@ -166,7 +171,7 @@ def _one_channel(name: str, signal: Any) -> Samples:
 
 @dataclass
 class DFE(Record):
-    """The least-squares factor, and the symbols at unit power."""
+    """The QRD-RLS factor and the feedback filter's delay line. Symbols are at unit power."""
 
     training: Samples
     points: Samples
@@ -177,7 +182,7 @@ class DFE(Record):
     count: Integers
     errors: Integers
     judged_from: int
-    """The first training symbol that counts among the misses."""
+    """The first training symbol that counts among the errors."""
     stage: Stage
 
     @classmethod

@@ -1,4 +1,4 @@
-"""Taking the echo of a reference out of a signal, whole or live."""
+"""Acoustic echo cancellation: `cancel` and `EchoCanceller`."""
 
 import math
 from functools import partial
@@ -139,7 +139,7 @@ def _check_channels(name: str, block: Samples, earlier: Samples) -> None:
 
 
 class Microphone:
-    """Keeps the last few seconds, so that a filter at a new delay can catch up on them."""
+    """One channel's filter and bulk delay. It keeps a few seconds, to replay at a new delay."""
 
     def __init__(self, rate: float, block: int, taps: int, loudspeakers: int) -> None:
         self.onset: int | None = None
@@ -186,10 +186,10 @@ class Microphone:
         return samples
 
     def _follow_delay(self) -> None:
-        """Believe an onset that two looks agree on, and see that the filter makes use of it."""
+        """Accept an onset on which two frames agree, and move the filter to it. A heuristic."""
         is_removing = self._cleaned.var() < 0.1 * self._heard[-len(self._cleaned) :].var()
         if is_removing and self.onset is not None and self.onset == self._candidate:
-            self._search.reset()  # all is well, and a look costs time
+            self._search.reset()  # the echo is going, so the search can be skipped
             self._trials = 0
             return
         onset = self._search.estimate(self._heard, self._played)

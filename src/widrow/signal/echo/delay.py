@@ -1,4 +1,10 @@
-"""Finding how late a signal repeats a reference, by Knapp and Carter's phase transform."""
+"""Time-delay estimation by GCC-PHAT (Knapp and Carter, 1976).
+
+    r = irfft(Σ λ^age · D·conj(X) / |D·conj(X)|)
+
+D and X are a frame's spectra of the microphone and the reference. The phase transform whitens
+them, so that r has a sharp peak at each arrival. The test for a clear peak is a heuristic.
+"""
 
 import math
 from typing import Any
@@ -14,7 +20,7 @@ _CLEAR_PEAK = 8  # times the correlation's RMS, which chance does not reach
 
 
 class GCCPHAT:
-    """Looks at each `span` samples of a stream, for lags from 0 to `span`."""
+    """Takes a frame every `span` samples, and searches lags from 0 to `span`."""
 
     def __init__(self, rate: float, references: int) -> None:
         self.span: int = 2 ** math.ceil(math.log2(rate / 2))
@@ -22,7 +28,7 @@ class GCCPHAT:
         self._phases = np.zeros((references, self.span + 1), np.complex64)
 
     def reset(self) -> None:
-        """Let the next look stand alone, as it should after a gap."""
+        """Forget the earlier frames."""
         self._phases[:] = 0
 
     def estimate(self, signal: Floats, references: Floats) -> int | None:

@@ -1,15 +1,16 @@
-"""The path from loudspeakers to a microphone, as a partitioned frequency-domain Kalman filter.
+"""The partitioned-block frequency-domain Kalman filter (PB-FDKF) for an acoustic echo path.
 
-The response is cut into partitions. In each bin, a partition has a weight W and a variance P,
-and meets the spectrum X of the reference as it was at that partition's lag. Up to constants:
+The response is cut into partitions, and filtered by overlap-save. In each bin, a partition has a
+weight W with variance P, and multiplies the spectrum X of the reference at its lag:
 
     Y = Σ X·W        W ← W + P·conj(X)·E / D        D = Σ P·|X|² + N / G
 
-E is the error's spectrum and N its recent power, so a near talker slows learning in just the
-bins that they use. P is in units of the path's power gain G, so levels don't matter.
+E is the error's spectrum, D the innovation variance, and N the recent |E|², so double talk slows
+adaptation in just the bins that it occupies. P is in units of the path's power gain G, so levels
+don't matter. The constants that scale these terms are heuristics, tuned on recordings.
 
 A transform spans four blocks and a partition two. That resolves the harmonics of a voice, as
-long blocks would, and still learns after each short one.
+long blocks would, and still adapts after each short one.
 """
 
 import math
@@ -22,7 +23,7 @@ from widrow.jit import Record, inline, kernel
 from widrow.jit.fft import RealFourier, real_fourier
 
 _MEMORY_SECONDS = 2.0
-_CHANCE = 0.01  # a mean with less than this share of the variance is hardly taken for an offset
+_CHANCE = 0.01  # a squared mean under this share of the variance is mostly left in
 
 _WINDOW_BLOCKS, _PARTITION_BLOCKS = 4, 2
 _PRIOR, _MOST_VARIANCE = 10.0, 50.0  # of a path that is not known yet, and of any weight
@@ -33,18 +34,18 @@ _NOISE_SECONDS, _NOISE_WEIGHT = 0.032, 10.0  # N's memory, and its weight in D
 _STEP, _CERTAINTY = 2.2, 0.15  # how far an update moves W, and what share of that comes off P
 _LEAK_NEAR, _LEAK_DECAY, _LEAK_FAR = 0.15, 0.55, 0.015  # to the next bin, on, and to all
 _GAIN_SECONDS, _IDLE_GAIN_SECONDS = 5.0, 100.0
-_CONSTRAINT_BLOCKS = 8  # each partition is trimmed once in so many: more often gains little
+_CONSTRAINT_BLOCKS = 8  # between gradient constraints on a partition; fewer gain little
 
 _SILENCE = 1e-100  # a block with less energy is silent, which keeps ratios of energies finite
 _CHANGE_SECONDS = 0.1
-# Proof is decibels removed, times seconds. A chance likeness of two voices earns a little.
+# Evidence is ERLE integrated over time, in dB·s. Two unrelated voices earn a little by chance.
 _LEAST_EVIDENCE, _GATE_OPENS, _GATE_IS_OPEN, _MOST_EVIDENCE = -1.0, 0.4, 0.7, 4.0
-_DROPOUT = 300  # an estimate so much stronger than what is heard is a glitch, while proof lasts
+_DROPOUT = 300  # an estimate with this many times the microphone's energy is a glitch
 
 
 @dataclass
 class DCBlocker(Record):
-    """Each channel's running mean. No sound carries it, and it would swamp the energies."""
+    """Subtracts each channel's running mean, which would otherwise swamp the energies."""
 
     memory: float
     """In blocks."""
@@ -79,14 +80,14 @@ class DCBlocker(Record):
 
 @dataclass
 class ReferenceSpectra(Record):
-    """A ring with an entry for each block: the spectrum of the window that ends with it."""
+    """The frequency-domain delay line: a ring with the spectrum X of each block's window."""
 
     block: int
     dc_blocker: DCBlocker
     windows: Floats
     """Each loudspeaker's last samples."""
     products: Floats
-    """Fading sums of each loudspeaker's samples times each one's."""
+    """The loudspeakers' covariance matrix, as exponentially weighted sums."""
     spectra: Floats
     """Loudspeakers × the ring × (real, imaginary) × bins."""
     energies: Floats
@@ -130,7 +131,7 @@ class ReferenceSpectra(Record):
 
     @inline
     def copies_of(self, c: int) -> float:
-        """Return how many loudspeakers play what this one does: 1 alone, and 2 in dual mono."""
+        """Return the sum of its squared correlations with all channels: 2 in dual mono."""
         products, copies = self.products, 1.0
         for other in range(len(products)):
             if other != c and products[c, c] > 0 and products[other, other] > 0:
@@ -208,7 +209,7 @@ class FDKF(Record):
 
     @inline
     def entry_of(self, k: int) -> int:
-        """Return where in the playback's ring partition k finds its X."""
+        """Return where in the ring partition k finds its X."""
         return self.reference.entry(_PARTITION_BLOCKS * k)
 
     @inline
@@ -236,7 +237,7 @@ class FDKF(Record):
 
     @inline
     def reset_covariance(self, factor: float) -> None:
-        """Scale the weights and the estimate, and doubt them most where they were strong."""
+        """Scale W and the estimate, and raise P to the prior, plus a multiple of |W|²."""
         for c, k in np.ndindex(self.weights.shape[:2]):
             W, P, copies = self.weights[c, k], self.variances[c, k], self.reference.copies_of(c)
             for j in range(len(P)):
@@ -248,7 +249,7 @@ class FDKF(Record):
 
     @inline
     def update_path(self, heard: Floats, energy: float) -> None:
-        """Learn from the microphone's block, which has this energy."""
+        """Do the measurement update and the time update for a block with this energy."""
         self.update_path_gain(energy, self.excitation())
         self.transform_error(heard)
         self.innovation_variance()
@@ -261,7 +262,7 @@ class FDKF(Record):
 
     @inline
     def update_path_gain(self, heard: float, played: float) -> None:
-        """Fit heard = G·played. Pauses hardly age the fit, or near sounds would pass for gain."""
+        """Fit heard = G·played. It forgets slowly in pauses, where only the near end is heard."""
         memory = _GAIN_SECONDS if played > 1e-4 * self.gain[1] else _IDLE_GAIN_SECONDS
         self.gain[1] = math.hypot(self.gain[1] * math.exp(-self.seconds / memory / 2), played)
         share = (played / self.gain[1]) ** 2
@@ -277,7 +278,7 @@ class FDKF(Record):
 
     @inline
     def innovation_variance(self) -> None:
-        """Work out N and D."""
+        """Update N, and set D = Σ P·|X|² + N / G."""
         E, N, D = self._spectrum, self.noise, self._expected
         share, weight = 1 - math.exp(-self.seconds / _NOISE_SECONDS), _NOISE_WEIGHT / self.gain[0]
         for j in range(len(D)):
@@ -308,7 +309,7 @@ class FDKF(Record):
 
     @inline
     def constrain_partition(self, k: int) -> None:
-        """Cut a partition back to its own taps. Updates spill past them, and would wrap round."""
+        """Apply the gradient constraint: zero the taps that would make the convolution circular."""
         span = _PARTITION_BLOCKS * self.block
         for c in range(len(self.weights)):
             W = self.weights[c, k]
@@ -319,7 +320,7 @@ class FDKF(Record):
 
 @inline
 def _invert_with_leakage(D: Floats, steps: Floats) -> None:
-    """Set steps to _STEP / D, with the power that a short block's error leaks between bins.
+    """Set steps to _STEP / D, with a heuristic for the spectral leakage of a short error block.
 
     Without it, a weak bin would take its strong neighbour's error for its own.
     """
@@ -338,13 +339,16 @@ def _invert_with_leakage(D: Floats, steps: Floats) -> None:
 
 @dataclass
 class GatedFilter(Record):
-    """A path, and how well its estimates y have matched the microphone's samples d."""
+    """The Kalman filter, with two heuristics: a gate on its output, and a path-change detector.
+
+    d is the microphone's block, y the estimated echo and e = d − y. ERLE is d·d / e·e in dB.
+    """
 
     path: FDKF
     dc_blocker: DCBlocker
     evidence: Floats
     recent: Floats
-    """Fading sums of d·d, d·y and y·y."""
+    """Exponentially weighted sums of d·d, d·y and y·y."""
     _centred: Floats
 
     @classmethod
@@ -356,7 +360,7 @@ class GatedFilter(Record):
 
     @inline
     def output_gain(self) -> float:
-        """Return the share of the estimate to subtract: none, until it has proved right."""
+        """Return the share of the estimate to subtract: none until there is evidence of an echo."""
         return min(
             max(float(self.evidence[0] - _GATE_OPENS) / (_GATE_IS_OPEN - _GATE_OPENS), 0.0), 1.0
         )
@@ -391,7 +395,7 @@ class GatedFilter(Record):
 
     @inline
     def detect_path_change(self, dd: float, dy: float, yy: float) -> None:
-        """Start over if the error follows y, or outgrows d. A near talker causes neither."""
+        """Reset P if e correlates with y, or outgrows d. Double talk causes neither."""
         sums, fading = self.recent, math.exp(-self.path.seconds / _CHANGE_SECONDS)
         dd, dy, yy = fading * sums[0] + dd, fading * sums[1] + dy, fading * sums[2] + yy
         ee = max(dd - 2 * dy + yy, 0.0)

@@ -1,4 +1,4 @@
-"""Taking mains hum out of a signal, whole or live."""
+"""Mains hum removal: `dehum` and `HumRemover`."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -24,7 +24,7 @@ _OPENING_SECONDS = 10
 
 
 class Channel:
-    """Output lags by `delay` samples, 0 or 2 s. Until then, hindsight may improve it."""
+    """One channel's detector and tracker. Output lags by `delay`, 0 or 2 s, for the smoother."""
 
     def __init__(self, rate: float, nominals: list[float], delay: int) -> None:
         self._rate, self._second, self._delay = rate, int(rate), delay

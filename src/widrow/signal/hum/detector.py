@@ -1,4 +1,9 @@
-"""Finding hum: lines in the spectrum that stay at the multiples of one frequency."""
+"""Detecting hum with a harmonic comb on the periodogram. The score is a heuristic:
+
+    score(f) = Σ max(0, L(k·f) − 3 − 10/√n)        over harmonics k = 1 … 8
+
+L is a line's height in dB above the median of its surroundings, averaged over n frames.
+"""
 
 from typing import NamedTuple
 
@@ -10,7 +15,7 @@ NYQUIST_MARGIN = 2.0
 """In Hz. A harmonic any closer to half the rate can't be told from its mirror image."""
 
 _SCORED_HARMONICS = 8
-_MEMORY = 8  # looks
+_MEMORY = 8  # frames
 
 
 class Detection(NamedTuple):
@@ -30,7 +35,7 @@ def count_harmonics(rate: float, mains: float) -> int:
 
 
 class HumDetector:
-    """Looks at stretches of `length` samples, and remembers what the last few showed."""
+    """Takes frames of `length` samples, and averages the heights of their spectral lines."""
 
     def __init__(self, rate: float, length: int, nominals: list[float]) -> None:
         # Sums of neighbouring samples keep the harmonics that are scored, for a shorter transform.
@@ -53,7 +58,7 @@ class HumDetector:
         self._frames = 0
 
     def detect(self, samples: Floats) -> Detection | None:
-        """Return the hum that this stretch and those before it show, if they show any."""
+        """Return the hum that this frame and those before it show, if they show any."""
         samples = samples - samples[0]
         if not (peak := max(samples.max(), -samples.min())):
             return None

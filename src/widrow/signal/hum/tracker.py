@@ -1,10 +1,10 @@
-"""Following hum whose frequency is known roughly: one phase, and an amplitude for each harmonic.
+"""Kalman tracking of a harmonic series: one phase θ, and a complex amplitude a[k] for each harmonic.
 
     hum(t) = Re Σ a[k]·exp(i·k·θ(t))
 
-The signal is cut into hops of about 40 ms. After each, a window over the last two measures every
-harmonic, Kalman filters correct θ and a[k], and their forecast is the hum of the next hop.
-Where output can wait, the hum of an earlier hop is then made again from smoothed values.
+The signal is cut into hops of about 40 ms. After each, a Hann window over the last two measures
+every harmonic, Kalman filters update θ and a[k], and their forecast is the hum of the next hop.
+Where output can wait, a fixed-lag smoother then makes the hum of an earlier hop again.
 """
 
 import cmath
@@ -31,7 +31,7 @@ _SILENCE = 1e-100  # products of powers between this and its reciprocal stay fin
 
 @dataclass
 class TrendKalman(Record):
-    """Filter k has a value and a slope. Each measurement also improves its last few values."""
+    """Kalman filters for local linear trends (a value and a slope), with fixed-lag smoothing."""
 
     value: NDArray[Any]
     slope: NDArray[Any]
@@ -59,7 +59,7 @@ class TrendKalman(Record):
 
     @inline
     def time_update(self, k: int, T: float, damping: float) -> None:
-        """Move on by T seconds. The caller then adds the variance of unforeseen change."""
+        """Move filter k on by T seconds. The caller then adds the process noise."""
         past, to_value, to_slope = (
             self.past[k],
             self.value_covariances[k],
@@ -293,7 +293,7 @@ class Tracker(Record):
 
     @inline
     def estimate_noise(self, k: int, leakage: float) -> None:
-        """Judge how noisy a measurement is, and how far its amplitude may have moved."""
+        """Set the measurement noise and the process noise from the innovations. A heuristic."""
         a, T, z = self.amplitudes, self.seconds, self.goertzel.measured[k]
         error = squared(z - a.value[k]) + leakage
         if self.last_error[k] == 0:
@@ -306,7 +306,7 @@ class Tracker(Record):
 
     @inline
     def detect_jump(self, k: int) -> None:
-        """Reopen an amplitude whose innovation keeps its direction, as noise would not."""
+        """Raise the variance of an amplitude whose innovation keeps its direction. A heuristic."""
         a, T = self.amplitudes, self.seconds
         pace = 1 - math.exp(-T / 0.15)
         self.bias[k] += pace * (self.goertzel.measured[k] - a.value[k] - self.bias[k])
@@ -323,7 +323,7 @@ class Tracker(Record):
 
     @inline
     def update_phase(self) -> float:
-        """Pool what the harmonics say of θ, each by its precision. Return the change in θ."""
+        """Update θ from the harmonics' phase errors, weighted by precision. Return its change."""
         phase, a = self.phase, self.amplitudes
         precision, pull, before = 0.0, 0.0, phase.value[0]
         for k in range(len(a.value)):
@@ -338,6 +338,7 @@ class Tracker(Record):
 
 @inline
 def _wiener_gain(amplitude: complex, variance: float) -> float:
+    """Return max(0, 1 − 4·variance/|amplitude|²), which leaves absent harmonics alone."""
     return 1 - 4 * variance / squared(amplitude) if squared(amplitude) > 4 * variance else 0.0
 
 
