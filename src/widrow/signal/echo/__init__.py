@@ -12,6 +12,7 @@ from widrow.io.samples import as_samples
 from widrow.jit import Bound
 from widrow.jit.math import Samples
 from widrow.settings import number
+from widrow.signal import check_same_channels
 from widrow.signal.echo.delay import GCCPHAT
 from widrow.signal.echo.fdkf import GatedFilter, cancel_blocks
 from widrow.threads import in_order
@@ -124,18 +125,9 @@ class EchoCanceller:
                 f" {_MOST_LOUDSPEAKERS}. Keep one for each loudspeaker, or mix them down."
             )
         if self._held is not None and len(signal):
-            _check_channels("signal", signal, self._held[0])
-            _check_channels("reference", reference, self._held[1])
+            check_same_channels("signal", signal, self._held[0])
+            check_same_channels("reference", reference, self._held[1])
         return signal, reference
-
-
-def _check_channels(name: str, block: Samples, earlier: Samples) -> None:
-    if block.shape[1:] != earlier.shape[1:]:
-        expected = f"(n, {earlier.shape[1]})" if earlier.ndim == 2 else "(n,)"
-        raise InputError(
-            f"This block of {name} has shape {block.shape}, but earlier ones had shape {expected}."
-            " Give each the same channels, or call flush() to start a new stream."
-        )
 
 
 class Microphone:

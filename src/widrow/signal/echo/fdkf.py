@@ -158,7 +158,7 @@ def _drop_oldest(window: Floats, block: int) -> None:
 
 @dataclass
 class FDKF(Record):
-    """What is known of the path. `estimate_echo` and `learn_echo` take turns on each block."""
+    """The Kalman filter. Each block takes `estimate_echo` and then `update_path`."""
 
     fourier: RealFourier
     reference: ReferenceSpectra

@@ -13,6 +13,7 @@ from widrow.io.samples import as_samples
 from widrow.jit import Bound
 from widrow.jit.math import Samples
 from widrow.settings import number, optional
+from widrow.signal import check_same_channels
 from widrow.signal.hum.detector import NYQUIST_MARGIN, HumDetector, count_harmonics, tolerance
 from widrow.signal.hum.tracker import Tracker, track
 from widrow.threads import in_order
@@ -165,12 +166,8 @@ class HumRemover:
         samples = as_samples("signal", block, real=True)
         if self._is_running and not len(samples):
             return self._nothing
-        if self._is_running and samples.shape[1:] != self._nothing.shape[1:]:
-            raise InputError(
-                f"This block has shape {samples.shape}, but the stream's blocks have shape"
-                f" {str(self._nothing.shape).replace('0', 'n', 1)}. Give each the same channels,"
-                " or call flush() to start a new stream."
-            )
+        if self._is_running:
+            check_same_channels("signal", samples, self._nothing)
         self._nothing = samples[:0].copy()
         if len(samples) and not self._is_running:
             self._channels = [self._new_channel() for _ in range(samples[0].size)]

@@ -1,4 +1,4 @@
-"""Kalman tracking of a harmonic series: one phase θ, and a complex amplitude a[k] for each harmonic.
+"""Kalman tracking of a harmonic series: one phase θ, and a complex amplitude for each harmonic.
 
     hum(t) = Re Σ a[k]·exp(i·k·θ(t))
 
