@@ -5,14 +5,18 @@ import pandas as pd
 import pytest
 
 import widrow as wd
-from widrow.rules.filters.adapter import Wiring
+from widrow.rules.fir.base import FilterSpec
 from widrow.rules.registry import RULES, parse_rule
 
 ALL_RULES = [text for texts in RULES.values() for text in texts]
 RULE_TEXTS = [text for text in ALL_RULES if not parse_rule(text).filter_only()]
 # The rules with no adapter of their own share one, so two of them stand for the rest.
 FILTER_RULES = [
-    *(text for text in ALL_RULES if parse_rule(text).start_filter(Wiring(1, 1, np.dtype(float)))),
+    *(
+        text
+        for text in ALL_RULES
+        if parse_rule(text).start_filter(FilterSpec(1, 1, np.dtype(float)))
+    ),
     *("SGD(0.01, momentum=0.5)", "ImplicitSGD()"),
 ]
 EVERY_OPTION = {

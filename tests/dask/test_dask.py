@@ -18,7 +18,7 @@ import widrow as wd
 import widrow.dask
 from tests.samples import assert_same, assert_same_model, every_task, model_for, table
 from widrow.dask.scattered import Scattered
-from widrow.rules.core.batch import Batch
+from widrow.rules.core.rows import Batch
 
 CUTS = [0, 0, 1, 60, 60, 90, *range(120, 301, 30)]
 """Among the partitions are empty ones, and a first row alone."""

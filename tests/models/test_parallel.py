@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import widrow as wd
 from tests.samples import TASKS, assert_same, matrix, model_for, signal, table
-from widrow.rules.core.blas import one_blas_thread
+from widrow.rules.core.shards import one_blas_thread
 
 
 def started():

@@ -8,7 +8,7 @@ from scipy import optimize, special
 
 import widrow as wd
 from widrow.jit import kernel
-from widrow.neuron.implicit_step import implicit_descent
+from widrow.losses import implicit_step
 
 V = np.array([-3.0, -0.4, 0.3, 2.0])
 SMOOTH = [wd.Squared(), wd.LogLoss(), wd.Huber(0.5), wd.Poisson()]
@@ -45,19 +45,21 @@ def test_the_sigmoid_keeps_both_tails_without_overflow():
 @pytest.mark.parametrize("v", V)
 def test_descent_is_minus_the_slope_of_the_cost(loss, v):
     difference = (loss.cost(v - 1e-6, 1.0) - loss.cost(v + 1e-6, 1.0)) / 2e-6
-    assert loss.descent(v, 1.0) == pytest.approx(difference, abs=1e-7)
+    assert loss.negative_gradient(v, 1.0) == pytest.approx(difference, abs=1e-7)
 
 
 @kernel
 def compiled_step(loss, m, v, y):
-    return implicit_descent(loss, m, v, y)
+    return implicit_step(loss, m, v, y)
 
 
 @pytest.mark.parametrize("loss", SMOOTH)
 @example(m=-11.0, v=723.0, y=1.0)
 @given(m=st.floats(-20, 20), v=st.floats(1e-6, 1e4), y=st.floats(0, 1))
 def test_the_implicit_step_lands_where_a_root_finder_does(loss, m, v, y):
-    score = optimize.brentq(lambda u: u - m - v * loss.descent(u, y), -100, 100, xtol=1e-14)
+    score = optimize.brentq(
+        lambda u: u - m - v * loss.negative_gradient(u, y), -100, 100, xtol=1e-14
+    )
     assert m + v * compiled_step(loss, m, v, y) == pytest.approx(score, abs=1e-9)
 
 

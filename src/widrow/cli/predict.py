@@ -39,7 +39,7 @@ def predict(
     from widrow.io.writer import writing
     from widrow.models.load import load_for_tables
     from widrow.models.regressor import Regressor
-    from widrow.models.tables.widening import at_model_width, takes_matrix
+    from widrow.models.tabular import at_model_width, takes_matrix
 
     if interval and level is None:  # people write the level straight after --interval
         is_level = len(files) > 1 and re.fullmatch(r"0?\.\d+", files[-1])

@@ -19,7 +19,7 @@ from widrow.formula import Formula
 from widrow.settings import switch, whole
 
 if TYPE_CHECKING:
-    from widrow.neuron.loss import Loss
+    from widrow.losses import Loss
 
 
 def fit_curve(

@@ -108,8 +108,7 @@ def robust_loss(loss: Any) -> Robust | None:
             return None
         if loss in _NAMED:
             return Robust(loss, *_NAMED[loss], is_relative=True)
-    from widrow.neuron.error_losses import Absolute, Correntropy, Huber
-    from widrow.neuron.losses import Quantile, Squared
+    from widrow.losses import Absolute, Correntropy, Huber, Quantile, Squared
 
     match loss:
         case Huber(delta):

@@ -10,19 +10,19 @@ import numpy as np
 from widrow.dask.partitions import Encoder, encoded
 from widrow.dask.scattered import Scattered
 from widrow.errors import InputError
-from widrow.models.features.options import Options
-from widrow.models.tables.heads import Head, respond
-from widrow.models.tables.model import Model
-from widrow.models.tables.state import State
+from widrow.features.options import Options
+from widrow.models.metrics import Scorer, respond
+from widrow.models.state import State
+from widrow.models.tabular import Model
 from widrow.persist.schema import learned_arrays
 from widrow.rules.base import Progress, Rule
-from widrow.rules.beliefs import newton_fit
-from widrow.rules.core.batch import Batch
-from widrow.rules.core.passes import predict_batch
+from widrow.rules.core.learner import predict_batch
+from widrow.rules.core.rows import Batch
 from widrow.rules.core.shards import Shards
-from widrow.rules.least_squares import refined
-from widrow.rules.newton import Newton
-from widrow.rules.rls import RLS
+from widrow.rules.newton import irls as newton_fit
+from widrow.rules.newton.newton import Newton
+from widrow.rules.rls import batch as refined
+from widrow.rules.rls.rls import RLS
 from widrow.settings import brief, instance
 
 M = TypeVar("M", bound=Model)
@@ -96,7 +96,7 @@ def _score(state: State, rows: Scattered) -> None:
     head.totals[:] = sum(scored.totals for scored in rows.each(work, starts))
 
 
-def _scored(state: State, head: Head, batch: Batch) -> Head:
+def _scored(state: State, head: Scorer, batch: Batch) -> Scorer:
     predict_batch(state.learner, batch)
     respond(head, state.learner.loss, batch, np.empty((len(batch.scores), head.answer_width)))
     return head

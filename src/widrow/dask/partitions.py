@@ -10,17 +10,17 @@ import numpy as np
 
 from widrow.dask.scattered import Scattered, whole
 from widrow.errors import InputError
+from widrow.features.columns import Columns
+from widrow.features.levels import SEES_ALL, notice_lookalikes
+from widrow.features.missing import notice_skips
 from widrow.io.objects import as_column, as_table
 from widrow.io.table import Coded, Table, no_such_column
-from widrow.models.features.columns import Columns
-from widrow.models.features.levels import SEES_ALL, notice_lookalikes
-from widrow.models.features.missing import notice_skips
-from widrow.models.tables.class_stream import arrivals
-from widrow.models.tables.feed import Feed
-from widrow.models.tables.labels import Labels
-from widrow.models.tables.model import Model
-from widrow.models.tables.state import State
-from widrow.rules.core.batch import Batch
+from widrow.models.batch import EncodedBatch
+from widrow.models.classifier import arrivals
+from widrow.models.labels import Labels
+from widrow.models.state import State
+from widrow.models.tabular import Model
+from widrow.rules.core.rows import Batch
 
 _VALUES = 100
 """Of a column of text or objects: as many as it takes to tell its kind."""
@@ -77,7 +77,7 @@ class Encoder:
         feed, targets = self._feed(part)
         return feed.batch(self.model._targets_to_fit(feed, targets))
 
-    def _feed(self, part: Any) -> tuple[Feed, Any]:
+    def _feed(self, part: Any) -> tuple[EncodedBatch, Any]:
         weights = None if self.weight is None else part[self.weight]
         X = part.drop(columns=list({self.target, self.weight} - {None}))
         table = replace(as_table(X), length=len(part))

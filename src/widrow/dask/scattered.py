@@ -12,10 +12,10 @@ from dask.sizeof import sizeof
 
 from widrow.arrays import Floats
 from widrow.persist.schema import learned_arrays
-from widrow.rules.core.batch import Batch, DenseRows
+from widrow.rules.core.rows import Batch, DenseRows
 from widrow.rules.core.scalers import Centred, Scaled, Scaler
 from widrow.rules.core.shards import Whole, added, earlier
-from widrow.rules.least_squares.refined import first_row
+from widrow.rules.rls.batch import first_row
 
 T = TypeVar("T")
 _FAN_IN = 8

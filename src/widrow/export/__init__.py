@@ -5,7 +5,7 @@ from widrow.export.filters import write_filter
 from widrow.export.header import Header
 from widrow.export.tables import write_model
 from widrow.models.filter import Filter
-from widrow.models.tables.model import Model
+from widrow.models.tabular import Model
 from widrow.settings import instance
 
 __all__ = ["c_header"]

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from widrow.export.header import Header, encoded, literal, numerals
-from widrow.models.features.columns import Columns
-from widrow.models.features.levels import OTHER
-from widrow.models.tables.state import State
+from widrow.features.columns import Columns
+from widrow.features.levels import OTHER
+from widrow.models.state import State
 
 _NUMBER = """
     static inline double ${n}_number_(const double *numbers, long j)

@@ -6,7 +6,7 @@ from widrow.export.header import Header, numerals
 from widrow.export.linear import check_linear
 from widrow.export.links import add_output
 from widrow.models.filter import Filter
-from widrow.rules.filters.tabular import Tabular
+from widrow.rules.fir.wrapper import TappedDelayWrapper
 
 _USAGE = """
     ${n}_state state;
@@ -56,7 +56,7 @@ _STEP = """
 def write_filter(header: Header, model: Filter) -> None:
     """Write `state`, `reset` and `step`. The weights are those of now, and don't adapt."""
     assert model._state is not None
-    if isinstance(adapter := model._state.adapter, Tabular):
+    if isinstance(adapter := model._state.adapter, TappedDelayWrapper):
         check_linear(adapter.learner, model.rule)
     weights = np.atleast_2d(model.weights).T
     is_complex, is_single = weights.dtype.kind == "c", weights.shape[1] == 1
@@ -82,7 +82,7 @@ def write_filter(header: Header, model: Filter) -> None:
     header.add_list("${n}_sample ${n}_weights_[]", items, 2 if is_complex else 4)
     header.add(_DOT, add=_COMPLEX if is_complex else _REAL)
     result = "y"
-    if isinstance(adapter, Tabular):
+    if isinstance(adapter, TappedDelayWrapper):
         add_output(header, adapter.learner.loss)
         result = "(${n}_sample)${n}_output_(y)"
     header.add(

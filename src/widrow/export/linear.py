@@ -12,15 +12,14 @@ from scipy.linalg import solve_triangular
 from widrow.arrays import Floats
 from widrow.errors import InputError
 from widrow.export.header import check_size
-from widrow.models.tables.state import State
+from widrow.models.state import State
 from widrow.rules.base import Rule
-from widrow.rules.beliefs.belief import Belief
-from widrow.rules.core.batch import Batch, DenseRows
-from widrow.rules.core.learner import Learner
-from widrow.rules.core.passes import predict_batch
+from widrow.rules.core.learner import Learner, predict_batch
+from widrow.rules.core.rows import Batch, DenseRows
 from widrow.rules.core.scalers import Centred
-from widrow.rules.least_squares.exact import Exact
-from widrow.rules.svm import sharpness
+from widrow.rules.newton.newton import OnlineNewton
+from widrow.rules.rls.base import RLSBase
+from widrow.rules.svm.svm import sharpness
 from widrow.settings import brief
 
 
@@ -41,7 +40,7 @@ class Linear:
         check_size(coefficients.size, "Use fewer columns or classes.")
         shift, doubt = _shift(learner, state.columns.features).copy(), None
         shift[features[shifted:]] = 0.0
-        if isinstance(learner, Belief) and learner.is_cautious():
+        if isinstance(learner, OnlineNewton) and learner.is_cautious():
             size = coefficients.size * (coefficients.shape[1] + 3) // 2
             check_size(size, "Use fit or `batch`, after which a model needs only its weights.")
             doubt, learner = (
@@ -65,13 +64,13 @@ def check_linear(learner: Learner, rule: Rule) -> None:
 
 def _shift(learner: Learner, features: int) -> Floats:
     """Return the row that the learner itself measures from."""
-    if isinstance(learner, Exact):
+    if isinstance(learner, RLSBase):
         return learner.pile.of(0).shift[1:]
     scaler = getattr(learner, "scaler", None)
     return scaler.shift if isinstance(scaler, Centred) else np.zeros(features)
 
 
-def _doubt(belief: Belief, shift: Floats, features: list[int]) -> Floats:
+def _doubt(belief: OnlineNewton, shift: Floats, features: list[int]) -> Floats:
     """Return each R, such that ‖Rz‖² is the score's variance, xᵀ(UᵀDU)⁻¹x, for the belief's x."""
     to_belief = np.eye(1 + len(shift))[:, [0, *(1 + feature for feature in features)]]
     to_belief[:, 0] = belief.constant, *(shift - _shift(belief, len(shift)))

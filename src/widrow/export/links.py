@@ -2,11 +2,10 @@
 
 from typing import Any
 
+from widrow.activations import Activation, Identity, ReLU, Sigmoid, Step, Tanh
 from widrow.errors import InputError
 from widrow.export.header import Header, numerals
-from widrow.neuron.activations import Activation, Identity, ReLU, Sigmoid, Step, Tanh
-from widrow.neuron.loss import Loss
-from widrow.neuron.losses import LogLoss, Poisson, Squared
+from widrow.losses import LogLoss, Loss, Poisson, Squared
 from widrow.settings import brief
 
 _FIXED = {
@@ -59,7 +58,7 @@ def _expression(link: Loss | Activation) -> str:
         return _FIXED[type(link)]
     if not (isinstance(link, Activation) and hasattr(link, "formula")):
         raise InputError(f"{brief(link)} is written in Python, so it can't be exported.")
-    from widrow.neuron.source import overflow_free  # sympy is slow to import
+    from widrow.formula.codegen import overflow_free  # sympy is slow to import
 
     return _printed(overflow_free(link.formula._expression))
 

@@ -5,7 +5,7 @@ import numpy as np
 from widrow.export.features import add_features
 from widrow.export.header import Header, numerals
 from widrow.export.linear import Linear
-from widrow.models.tables.state import State
+from widrow.models.state import State
 
 _PLAIN = """
     static inline void ${n}_add_(double *scores, long feature, double value)

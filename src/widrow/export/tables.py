@@ -6,10 +6,10 @@ from widrow.export.header import Header, numerals
 from widrow.export.linear import check_linear
 from widrow.export.links import add_helper, add_output
 from widrow.export.scores import add_scores
-from widrow.models.features.levels import level_name
-from widrow.models.tables.labels import Labels
-from widrow.models.tables.model import Model
-from widrow.models.tables.state import State
+from widrow.features.levels import level_name
+from widrow.models.labels import Labels
+from widrow.models.state import State
+from widrow.models.tabular import Model
 
 _INPUTS = {
     "numbers": "double numbers[${N}_NUMBERS];  NAN if missing\n",

@@ -8,15 +8,15 @@ import numpy as np
 from widrow.errors import InputError
 from widrow.io.samples import as_samples
 from widrow.jit.math import Samples
+from widrow.losses import Squared
 from widrow.models.filter import MOST_WEIGHTS
-from widrow.neuron.losses import Squared
 from widrow.rules.base import Rule
-from widrow.rules.filters.throttle import window_energies
-from widrow.rules.filters.wiener import correlation_matrix
-from widrow.rules.nlms import NLMS
+from widrow.rules.fir.step_control import window_energies
+from widrow.rules.fir.wiener import correlation_matrix
 from widrow.rules.registry import chosen_rule
-from widrow.rules.rls import RLS
-from widrow.rules.sgd import LMS
+from widrow.rules.rls.rls import RLS
+from widrow.rules.sgd.nlms import NLMS
+from widrow.rules.sgd.sgd import LMS
 from widrow.settings import brief, whole
 
 MOST_EIGENVALUES = 4_096

@@ -1,22 +1,141 @@
 """Learning one signal from the recent samples of another."""
 
-from typing import Any, Self
+import math
+import os
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from widrow.errors import DivergenceError, InputError
+from widrow.arrays import Floats
+from widrow.errors import DivergenceError, InputError, NoSuchPart
 from widrow.jit.math import Samples, largest_sample
-from widrow.models.filters.fit import fit_filter
-from widrow.models.filters.learned import LearnedFilter, metrics_of
-from widrow.models.filters.signals import Signals, one_sample, signals, starting_weights
-from widrow.models.filters.state import FilterState
+from widrow.models import storage
+from widrow.models.filter_state import FilterState, fit_filter
 from widrow.models.run import Run
+from widrow.models.signals import Signals, one_sample, signals, starting_weights
+from widrow.optimize.result import Result
 from widrow.rules.base import Rule
-from widrow.rules.filters.adapter import Wiring
-from widrow.rules.nlms import NLMS
+from widrow.rules.fir.base import FilterSpec
 from widrow.rules.registry import chosen_rule
-from widrow.settings import switch, whole
+from widrow.rules.sgd.nlms import NLMS
+from widrow.settings import brief, switch, whole
+
+# A filter at rest: what it holds, and all that can be read from it or saved.
+
+if TYPE_CHECKING:
+    from widrow.summary import Summary
+
+
+class LearnedFilter:
+    """Settings, and the state that `Filter`'s verbs change."""
+
+    task = "filter"
+    _taps: int
+    _rule: Rule
+    _start: Samples | None
+    _state: FilterState | None
+    _fit_result: Result | None = None
+
+    def summary(self) -> "Summary":
+        """Return the weights as a table. Complex ones have a row of estimates for each part."""
+        from widrow.summary import Summary  # SciPy's distributions are slow to import
+
+        try:
+            weights = self.weights.ravel()
+        except NoSuchPart as lack:
+            return Summary._of_remark(repr(self).strip("<>"), lack.problem)
+        is_complex = weights.dtype.kind == "c"
+        estimates = np.array([weights.real, weights.imag] if is_complex else weights, float)
+        return Summary(
+            names=self.feature_names,
+            estimates=estimates,
+            std_errors=np.full_like(estimates, np.nan),
+            _title=repr(self).strip("<>"),
+            _heading="tap",
+            _groups=("real", "imaginary") if is_complex else ("weight",),
+            _remark="A filter has no standard errors. For those, fit a Regressor to the delays.",
+        )
+
+    def merge(self, other: object) -> NoReturn:
+        """Raise: no merger of filters is exact."""
+        raise InputError(
+            "Filters can't be merged, as each output rests on the samples before it. Let one"
+            " filter learn both signals in turn, or fit it to them joined."
+        )
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the whole state, for `load`. A save that is cut short leaves the old file."""
+        storage.save_filter(path, self._taps, self._rule, self._start, self._state)
+
+    @property
+    def taps(self) -> int:
+        return self._taps
+
+    @property
+    def rule(self) -> Rule:
+        return self._rule
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The arguments that made this filter."""
+        start = None if self._start is None else self._start.tolist()
+        return {"taps": self._taps, "rule": self._rule, "start": start}
+
+    @property
+    def weights(self) -> Samples:
+        """By rising delay, as `scipy.signal.lfilter` takes them. Channels × taps for several."""
+        if self._state:
+            self._state.adapter.check_linear()
+            return self._state.presented(self._state.adapter.weights)
+        weights = np.zeros((1, self._taps)) if self._start is None else self._start.copy()
+        return weights[0] if len(weights) == 1 else weights
+
+    @property
+    def bias(self) -> float:
+        """A filter has none."""
+        return 0.0
+
+    @property
+    def feature_names(self) -> list[str]:
+        """A name for each of the flattened `weights`."""
+        channels = self._state.spec.channels if self._state else self.weights.size // self._taps
+        names = self._names or (["x"] if channels == 1 else [f"x{c}" for c in range(channels)])
+        return [
+            f"{name}[n-{k}]" if k else f"{name}[n]" for name in names for k in range(self._taps)
+        ]
+
+    @property
+    def rows_seen(self) -> int:
+        """The number of samples learned."""
+        return int(self._state.line.totals[0]) if self._state else 0
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        """`mae` and `rmse` of every sample learned so far, each predicted before it was."""
+        return metrics_of(self._state.line.totals) if self._state else {}
+
+    @property
+    def fit_result(self) -> Result | None:
+        """How the last `fit` of this object went. A model file doesn't keep it."""
+        return self._fit_result
+
+    def __repr__(self) -> str:
+        return f"<Filter({self._taps}, {brief(self._rule)}) after {self.rows_seen:,} samples>"
+
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        state = fields["_state"]  # a copy, or a shallow copy of the filter would share it
+        vars(self).update(fields, _state=state and state.copy())
+
+    @property
+    def _names(self) -> list[str] | None:
+        return self._state.names if self._state else None
+
+
+def metrics_of(totals: Floats) -> dict[str, float]:
+    count, absolute, squares = totals.tolist()
+    return {"mae": absolute / (count or math.nan), "rmse": math.sqrt(squares / (count or math.nan))}
+
 
 MOST_WEIGHTS = 2**22
 
@@ -62,7 +181,7 @@ class Filter(LearnedFilter):
             given.x, given.targets, given.sample_weights, bool(history)
         )
         self._state = state if len(outputs) else self._state
-        dtype = state.wiring.dtype
+        dtype = state.spec.dtype
         return Run(
             metrics=metrics_of(totals),
             skipped=0,
@@ -109,24 +228,26 @@ class Filter(LearnedFilter):
         (channels, dtype, names), state = given.form, self._state
         if state is None:
             return self._new_state(channels, dtype, names)
-        _check_channels(channels, state.wiring.channels)
-        dtype = np.result_type(state.wiring.dtype, dtype)
-        return state if dtype == state.wiring.dtype else state.copy(dtype)
+        _check_channels(channels, state.spec.channels)
+        dtype = np.result_type(state.spec.dtype, dtype)
+        return state if dtype == state.spec.dtype else state.copy(dtype)
 
     def _new_state(
-        self, channels: int, dtype: np.dtype[Any], names: list[str] | None, room: int = 0
+        self, channels: int, dtype: np.dtype[Any], names: list[str] | None, capacity: int = 0
     ) -> FilterState:
         if (start := self._start) is not None:
             _check_channels(channels, len(start))
             dtype = np.result_type(dtype, 1j if start.dtype == complex else 0.0)
         if self._taps * channels > MOST_WEIGHTS:
             raise InputError(f"Taps × channels may be up to {MOST_WEIGHTS:,}. Use fewer.")
-        return FilterState(self._rule, Wiring(self._taps, channels, dtype, room), start, names)
+        return FilterState(
+            self._rule, FilterSpec(self._taps, channels, dtype, capacity), start, names
+        )
 
     def _one(self, sample: Any) -> Any:
         """Return a sample as a signal. A plain number doesn't widen a filter's precision."""
         if self._state and isinstance(sample, int | float | complex):
-            dtype = np.result_type(self._state.wiring.dtype, 0j if np.iscomplexobj(sample) else 0)
+            dtype = np.result_type(self._state.spec.dtype, 0j if np.iscomplexobj(sample) else 0)
             if not abs(sample) >= largest_sample(dtype):  # NaN fits any type
                 return np.array([sample], dtype)
         return one_sample(sample)

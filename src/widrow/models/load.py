@@ -54,6 +54,6 @@ def _filter(header: dict[str, Any], arrays: Arrays) -> Filter:
         if state["dtype"] not in _FILTER_TYPES or not state["channels"] > 0:
             raise ValueError("its signals can't be")
         form = state["channels"], np.dtype(state["dtype"]), state["names"]
-        fresh = model._new_state(*form, room=int(state["capacity"]))
+        fresh = model._new_state(*form, capacity=int(state["capacity"]))
         model._state = restore_filter(fresh, arrays)
     return model

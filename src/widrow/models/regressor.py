@@ -8,16 +8,16 @@ from numpy.typing import ArrayLike
 
 from widrow.arrays import Floats, Mask
 from widrow.errors import InputError
+from widrow.features.lags import Lags
+from widrow.features.numbers import laid_out
+from widrow.features.options import Options
 from widrow.io.table import Column, Table, as_numbers
-from widrow.models.features.lags import Lags
-from widrow.models.features.numbers import laid_out
-from widrow.models.features.options import Options
-from widrow.models.tables.feed import Feed
-from widrow.models.tables.model import Model, Outcome
-from widrow.models.tables.state import State
+from widrow.models.batch import EncodedBatch
+from widrow.models.state import State
+from widrow.models.tabular import Model, Outcome
 from widrow.rules.base import Rule
-from widrow.rules.core.row import LARGEST
-from widrow.rules.rls import RLS
+from widrow.rules.core.rows import LARGEST
+from widrow.rules.rls.rls import RLS
 
 
 class Regressor(Model):
@@ -69,7 +69,7 @@ class Regressor(Model):
 
     def learn_one(self, x: Any, y: float | None) -> float:
         """Learn one row, an array or a dict. Return the prediction made before the update."""
-        if shortcut := self._shortcut or self._open_shortcut():
+        if shortcut := self._single_row or self._open_single_row():
             answer = shortcut.learn(x, y)
             if answer == answer:
                 return answer
@@ -84,7 +84,7 @@ class Regressor(Model):
 
         A row that the learned ones say nothing about, such as one of a new level, has no ends.
         """
-        from widrow.models.tables.summaries import reach_of_intervals
+        from widrow.models.inference import reach_of_intervals
 
         feed, answers = self._answer(X)
         with self._scratch_lock:
@@ -102,7 +102,7 @@ class Regressor(Model):
         assert self._state is not None
         state = self._state.copy()
         state.columns.lags = Lags.start(self._options.lags)
-        return Feed(state, X, targets=targets[:, None]).predict(0, X.length)[:, 0]
+        return EncodedBatch(state, X, targets=targets[:, None]).predict(0, X.length)[:, 0]
 
     def _read_targets(self, state: State, column: Column) -> tuple[Floats, Mask]:
         numbers = as_numbers(column, state.target, "Fix the target, or classify it.")
@@ -118,13 +118,13 @@ class Regressor(Model):
             )
         return y[:, None], is_given
 
-    def _learn(self, feed: Feed, targets: Floats, history: bool) -> Outcome:
+    def _learn(self, feed: EncodedBatch, targets: Floats, history: bool) -> Outcome:
         trace = np.empty((feed.count, 1, 1 + feed.state.columns.features)) if history else None
         prediction = feed.learn(targets, trace=trace)[:, 0]
         per_row = {"prediction": prediction, "error": targets[:, 0] - prediction}
         return Outcome(np.isnan(prediction), per_row, None if trace is None else trace[:, 0])
 
-    def _targets_to_fit(self, feed: Feed, targets: Floats) -> Floats:
+    def _targets_to_fit(self, feed: EncodedBatch, targets: Floats) -> Floats:
         return targets
 
     def _predictions(self, state: State, answers: Floats) -> Floats:

@@ -1,15 +1,27 @@
 """A regression's whole history: weights, standard errors and predictions for every row."""
 
 from collections.abc import Iterable
-from typing import Any
+from dataclasses import dataclass, replace
+from itertools import chain, pairwise
+from typing import Any, NamedTuple
 
-from widrow.errors import InputError
+import numpy as np
+
+from widrow.arrays import Floats, Integers, Mask
+from widrow.errors import InputError, notify, quoted_list
+from widrow.features.presentation import contrasts, named_features
+from widrow.io.dates import Times, as_times
 from widrow.io.objects import as_table, like
-from widrow.io.table import no_such_column
-from widrow.models.tables.history import Plan, history
+from widrow.io.table import Coded, Column, Opaque, Table, as_coded, no_such_column
+from widrow.models.regressor import Regressor
 from widrow.rules.base import Rule
-from widrow.rules.registry import chosen_rule
-from widrow.rules.rls import RLS
+from widrow.rules.core.rows import as_dense
+from widrow.rules.registry import check_for_tables, chosen_rule
+from widrow.rules.rls.rls import RLS
+from widrow.rules.rls.rolling import RollingOLS
+from widrow.rules.rls.window import in_whole_ticks
+from widrow.settings import validate, whole
+from widrow.threads import in_order
 
 
 def rolling(
@@ -63,3 +75,133 @@ def rolling(
 def _names(given: Any) -> list[str]:
     is_one = isinstance(given, str) or not isinstance(given, Iterable)
     return [] if given is None else [str(given)] if is_one else list(dict.fromkeys(map(str, given)))
+
+
+# The work of `rolling`: a fresh learner for each group, on every core.
+
+_SHARE_ROWS = 16_000
+
+
+@dataclass(frozen=True)
+class Plan:
+    rule: Rule
+    by: list[str]
+    time: str | None
+    delay: int
+
+    def __post_init__(self) -> None:
+        validate(self, delay=whole(0))
+        self.rule.check_streams()
+        check_for_tables(self.rule)
+
+
+class History(NamedTuple):
+    columns: dict[str, Floats]
+    last_rows: Integers
+    """Of each group."""
+    learned: int
+    refused: int
+    gaps: dict[str, int]
+    """The refused rows' missing numbers, by column."""
+
+
+def history(
+    table: Table, features: list[str], y: Any, weights: Any, plan: Plan, **options: Any
+) -> History:
+    """`options` are a regressor's, which here only turns the columns into features."""
+    if options.get("hashed"):
+        raise InputError("`history`, `by`, `time` and `delay` don't go with `hashed`. Drop one.")
+    if options.get("lags") and (plan.by or plan.time or plan.delay):
+        raise InputError("`lags` follow the file's rows, so they take no `by`, `time` or `delay`.")
+    model = Regressor(RLS(l2=float(plan.rule.penalizes_products())), **options)
+    feed, targets = model._feed(None, table.select(features), y, weights)
+    columns, refused = feed.state.columns, feed.refused()
+    gaps = feed.review(refused)
+    times = as_times(table.columns[plan.time], plan.time) if plan.time else None
+    order, starts = arranged(table, plan.by, times)
+    problem = replace(feed.state.problem(), tick=times and times.tick)
+    sample = plan.rule.start(replace(problem, most_rows=1))
+    sample.check_linear()
+    sample.loss.check_targets(targets[:, 0], feed.state.target)
+
+    given, blends = as_dense(feed.batch(targets), problem.features), contrasts(columns)
+    named = [("bias", -1), *named_features(columns)]
+    shown = [j for j in range(not problem.intercept, len(named)) if blends[j].any()]
+    # A level that has yet to come, or never does, leaves the other weights as good as they were.
+    numeric = {*columns.numeric.values(), *columns.products.values()}
+    is_vital = np.array([named[j][1] in numeric for j in shown], np.bool_)
+    results = np.empty((1 + 2 * len(shown), len(order)))
+    roller = RollingOLS(plan.delay, blends[shown], is_vital, results)
+
+    def roll(places: Integers) -> Mask:
+        ticks = times.values[places] if times and times.tick else np.zeros(len(places), np.int64)
+        most_rows = _most_rows(ticks, plan.rule.duration(), problem.tick)
+        learner, batch = plan.rule.start(replace(problem, most_rows=most_rows)), given.take(places)
+        if isinstance(ending := roller.roll(learner, batch, ticks, places), int):
+            error = plan.rule.divergence(learner, batch, ending)
+            error.row = int(places[ending])
+            raise error
+        return ending
+
+    # Threads take runs of groups: neighbours' rows may interleave, and so share cache lines.
+    groups = [order[start:stop] for start, stop in pairwise(starts)]
+    size = 1 + _SHARE_ROWS * len(groups) // max(len(order), 1)
+    shares = in_order(lambda k: list(map(roll, groups[k : k + size])), range(0, len(groups), size))
+    names = [named[j][0] for j in shown]
+    _notice_open(np.reshape([*chain(*shares)], (len(groups), len(shown))), names)
+
+    found = {"prediction": results[0], "error": targets[:, 0] - results[0]}
+    for j, name, weight, error in zip(shown, names, results[1::2], results[2::2], strict=True):
+        if f"{name}_std_error" in found:
+            raise InputError("Its results would clash with another's. Rename it.", column=name)
+        found[f"{name}_weight" if j else "bias"], found[f"{name}_std_error"] = weight, error
+    return History(found, order[starts[1:] - 1], int(feed.learned.sum()), len(refused), gaps)
+
+
+def _notice_open(is_open: Mask, names: list[str]) -> None:
+    """Say so if most groups end with a weight that their rows don't determine."""
+    if stuck := [
+        name
+        for name, column in zip(names, is_open.T, strict=True)
+        if 2 * column.sum() > len(column)
+    ]:
+        listed = quoted_list(stuck, 5)
+        notify(
+            f"At their end, most regressions can't determine {listed}, so they have NaN."
+            " Look for a feature that is constant or repeats others, or for too few rows."
+        )
+
+
+def _most_rows(ticks: Integers, seconds: float | None, tick: float | None) -> int:
+    if seconds is None or tick is None:
+        return len(ticks)
+    ticks = ticks - ticks[0]
+    oldest = np.searchsorted(ticks, ticks - in_whole_ticks(seconds / tick), side="right")
+    return int((np.arange(1, len(ticks) + 1) - oldest).max())
+
+
+# A table's rows by group, and within each by time.
+
+
+def arranged(table: Table, by: list[str], times: Times | None) -> tuple[Integers, Integers]:
+    """Return the rows by group and then by time, and where each group starts and the last ends."""
+    order, groups = np.arange(table.length), np.zeros(table.length, np.int64)
+    if times and (times.values[1:] < times.values[:-1]).any():
+        order = np.argsort(times.values, kind="stable")
+    for name in by:
+        coded = _keys(table.columns[name], name)
+        first = {value: code for code, value in enumerate(coded.values)}  # values may repeat
+        codes = np.array([first[value] for value in coded.values], np.int64)[coded.codes]
+        groups = np.unique(groups, return_inverse=True)[1] if name != by[0] else groups
+        groups = groups * len(coded.values) + codes
+    # NumPy sorts short integers by radix.
+    keys = groups.astype(np.min_scalar_type(groups.max(initial=0)))
+    order = order[np.argsort(keys[order], kind="stable")]
+    return order, np.flatnonzero(np.diff(groups[order], prepend=-1, append=-1))
+
+
+def _keys(column: Column, name: str) -> Coded:
+    cells = column.cells if isinstance(column, Opaque) and column.cells is not None else column
+    if isinstance(cells, np.ndarray) and cells.dtype.kind in "mM":
+        cells = cells.view(np.int64)
+    return as_coded(cells, name)

@@ -9,16 +9,16 @@ from dataclasses import replace
 from typing import Any
 
 from widrow.errors import InputError
+from widrow.features.columns import Columns, date_parts
+from widrow.features.hashing import SLOTS
+from widrow.features.lags import Lags
+from widrow.features.levels import Levels
+from widrow.features.options import Options
 from widrow.jit import Record
 from widrow.jit.math import Samples
-from widrow.models.features.columns import Columns, date_parts
-from widrow.models.features.hashing import SLOTS
-from widrow.models.features.lags import Lags
-from widrow.models.features.levels import Levels
-from widrow.models.features.options import Options
-from widrow.models.filters.state import FilterState
-from widrow.models.tables.labels import Labels
-from widrow.models.tables.state import State
+from widrow.models.filter_state import FilterState
+from widrow.models.labels import Labels
+from widrow.models.state import State
 from widrow.persist import file
 from widrow.persist.schema import Arrays, fill, fill_array, to_arrays
 from widrow.rules.base import Rule
@@ -64,7 +64,7 @@ def restore(described: dict[str, Any], arrays: Arrays, options: Options) -> Stat
         start=arrays.get("start"),
         target=described["target"],
         rows_fitted=int(described["rows_fitted"]),
-        room=int(described["capacity"]),
+        capacity=int(described["capacity"]),
     )
     fill(_records(state), arrays)
     if state.columns.lags:
@@ -81,11 +81,11 @@ def save_filter(
     state: FilterState | None,
 ) -> None:
     """Write a filter. Its `start` goes among the arrays, because it may be complex."""
-    wiring = state and state.wiring
-    described = wiring and {
-        "channels": wiring.channels,
-        "dtype": wiring.dtype.name,
-        "capacity": wiring.room,
+    spec = state and state.spec
+    described = spec and {
+        "channels": spec.channels,
+        "dtype": spec.dtype.name,
+        "capacity": spec.capacity,
     }
     header = {
         "task": "filter",
@@ -126,7 +126,7 @@ def _describe(state: State) -> dict[str, Any]:
         "is_sparse": state.is_sparse,
         "target": state.target,
         "rows_fitted": state.rows_fitted,
-        "capacity": state.room,
+        "capacity": state.capacity,
         "labels": state.labels and _describe_labels(state.labels),
         "columns": {
             "is_named": columns.is_named,

@@ -14,7 +14,7 @@ from widrow.errors import InputError
 from widrow.io.objects import as_table
 from widrow.jit.math import squared
 from widrow.models.filter import Filter
-from widrow.models.tables.model import Model
+from widrow.models.tabular import Model
 from widrow.settings import instance, whole
 from widrow.threads import in_order
 

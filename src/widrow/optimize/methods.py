@@ -9,7 +9,6 @@ import numpy as np
 
 from widrow.arrays import Floats
 from widrow.errors import InputError, quoted, quoted_list
-from widrow.neuron.schedules import Schedule, VariableStep, as_schedule, number_or_schedule
 from widrow.optimize.descent import LocalSearch
 from widrow.optimize.directions import BFGS, Direction, LimitedBFGS, NewtonDirection, Steepest
 from widrow.optimize.genetic import Population
@@ -17,6 +16,7 @@ from widrow.optimize.objective import Objective
 from widrow.optimize.result import Result
 from widrow.optimize.steps import FixedStep, LineSearch, StepControl
 from widrow.optimize.trail import Endless, Stop, Trail
+from widrow.schedules import Schedule, VariableStep, as_schedule, number_or_schedule
 from widrow.settings import number, optional, switch, validate, whole
 
 MOST_VARIABLES = {

@@ -8,13 +8,13 @@ import numpy as np
 
 from widrow.arrays import Floats
 from widrow.errors import InputError, quoted, quoted_list
-from widrow.neuron.schedules import Schedule
 from widrow.optimize.differences import Differenced
 from widrow.optimize.differentiable import Differentiable
 from widrow.optimize.functions import as_formula, function_or_none
 from widrow.optimize.methods import Method
 from widrow.optimize.objective import Objective
 from widrow.optimize.result import Result
+from widrow.schedules import Schedule
 
 if TYPE_CHECKING:
     from widrow.formula import Formula

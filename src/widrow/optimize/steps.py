@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from widrow.arrays import Floats
-from widrow.neuron.schedules import Constant, Schedule
 from widrow.optimize.objective import EPSILON, Objective, Point
 from widrow.optimize.trail import Stop
+from widrow.schedules import Constant, Schedule
 
 
 class StepControl:

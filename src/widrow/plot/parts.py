@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from widrow.neuron.activations import Activation
-from widrow.neuron.schedules import as_schedule, number_or_schedule
+from widrow.activations import Activation
 from widrow.plot.canvas import axes_or_new, labelled
+from widrow.schedules import as_schedule, number_or_schedule
 from widrow.settings import brief, instance, positive, switch, whole
 
 _DASHES = "-", "--", "-.", ":"

@@ -10,11 +10,10 @@ import numpy as np
 from widrow.arrays import Floats
 from widrow.errors import DivergenceError
 from widrow.jit.simd import aligned_zeros
-from widrow.neuron.loss import Loss
-from widrow.neuron.losses import LogLoss, Squared
-from widrow.rules.core.batch import Batch
+from widrow.losses import LogLoss, Loss, Squared
 from widrow.rules.core.learner import Learner
-from widrow.rules.filters.adapter import Adapter, Wiring
+from widrow.rules.core.rows import Batch
+from widrow.rules.fir.base import FilterLearner, FilterSpec
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,7 @@ class Problem:
     """In seconds, if the learner will be told the time."""
     most_rows: int = 2**62
     """That a window can ever hold."""
-    room: int = 0
+    capacity: int = 0
     """The rows that a fit has left in the learner, beyond any that its rule has room for."""
 
     def loss(self, chosen: Loss | None) -> Loss:
@@ -104,7 +103,7 @@ class Rule:
         """Return a learner that has seen nothing. A rule for filters alone has none."""
         raise NotImplementedError
 
-    def start_filter(self, wiring: Wiring) -> Adapter | None:
+    def start_filter(self, spec: FilterSpec) -> FilterLearner | None:
         """Return an adapter that has seen nothing, or None to put the learner on the line."""
         return None
 

@@ -17,7 +17,7 @@ from widrow.io.samples import as_samples
 from widrow.jit import Record, inline, kernel
 from widrow.jit.math import Samples, squared
 from widrow.jit.simd import aligned_zeros, padded
-from widrow.rules.filters.triangle import Stage, Triangle
+from widrow.rules.rls.udu_complex import Stage, Triangle
 from widrow.settings import whole
 
 MOST_POINTS = 2**16

@@ -45,7 +45,7 @@ def test_a_rule_is_its_naive_loop(rule):
 @pytest.mark.parametrize("size", [0.1, 3.0])
 def test_a_loss_turns_with_a_complex_error(loss, size):
     turn = np.exp(2j)
-    assert loss.influence(size * turn) == pytest.approx(loss.descent(0.0, size) * turn)
+    assert loss.influence(size * turn) == pytest.approx(loss.negative_gradient(0.0, size) * turn)
 
 
 @pytest.mark.parametrize(

@@ -13,8 +13,7 @@ from sklearn.kernel_ridge import KernelRidge
 import widrow as wd
 from benchmarks.shapes import mackey_glass
 from tests.samples import assert_same, matrix
-from widrow.rules.mercer.metric import Metric
-from widrow.rules.mercer.similarity import Named
+from widrow.rules.kernel_methods.functions import Metric, Named
 
 RAW = {"intercept": False, "standardize": False}
 WRITTEN = "exp(-gamma*distance) + (1.5 - gamma)*dot"

@@ -12,7 +12,7 @@ import widrow as wd
 from benchmarks.shapes import classic_spirals, spirals
 from tests.samples import assert_same, matrix, model_for, table
 from widrow.rules.base import Problem
-from widrow.rules.networks.cost import NetworkCost
+from widrow.rules.mlp.objective import NetworkCost
 
 
 def scores_of(layers, X, activation=np.tanh):

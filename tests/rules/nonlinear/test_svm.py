@@ -15,7 +15,7 @@ from sklearn.preprocessing import StandardScaler
 
 import widrow as wd
 from tests.samples import assert_same, table
-from widrow.rules.margins import smo, solution
+from widrow.rules.svm import smo, solution
 
 KERNELS = [{"kernel": "linear"}, {"kernel": "rbf"}, {"kernel": "poly", "degree": 2, "coef0": 1.0}]
 

@@ -7,12 +7,12 @@ from typing import Any
 
 from widrow.cli.learn import Request
 from widrow.errors import InputError, quoted
+from widrow.features.columns import date_parts
 from widrow.io.block import find_column
 from widrow.io.reader import Reader
 from widrow.io.values import Kind, as_label
-from widrow.models.features.columns import date_parts
 from widrow.models.load import MODELS
-from widrow.models.tables.model import Model
+from widrow.models.tabular import Model
 
 
 def column_settings(request: Request, reader: Reader) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from widrow.cli.learn import Request
 from widrow.cli.signals import uninterrupted
 from widrow.errors import plural
 from widrow.models import storage
-from widrow.models.tables.model import Model
+from widrow.models.tabular import Model
 
 
 @dataclass

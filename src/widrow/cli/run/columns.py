@@ -14,8 +14,7 @@ from widrow.io.block import SAMPLE_ROWS
 from widrow.io.reader import Reader
 from widrow.io.table import Coded, Table, as_coded, coded_from, is_number
 from widrow.io.values import Kind, as_label
-from widrow.models.tables.model import Model
-from widrow.models.tables.widening import at_model_width
+from widrow.models.tabular import Model, at_model_width
 
 _DATE_NAME = re.compile("dat[eu]|day|time|month|week", re.IGNORECASE)
 _PAIRS: tuple[set[Any], ...] = ({0, 1}, {-1, 1})

@@ -28,19 +28,18 @@ from widrow.cli.run.report import (
 )
 from widrow.cli.signals import Interrupted, surviving_broken_pipe, uninterrupted
 from widrow.errors import InputError, notify, plural, quoted
+from widrow.features.levels import level_name
 from widrow.io.block import Block, concatenate
 from widrow.io.reader import Reader, RowFilter
 from widrow.io.table import Opaque, Table, as_coded, as_numbers
 from widrow.io.values import Kind
 from widrow.io.writer import Write, write_all, writing
 from widrow.models.classifier import Classifier
-from widrow.models.features.levels import level_name
 from widrow.models.load import load_for_tables, rows_read
 from widrow.models.regressor import Regressor
+from widrow.models.rolling import Plan, history
 from widrow.models.run import Run
-from widrow.models.tables.history import Plan, history
-from widrow.models.tables.model import Model
-from widrow.models.tables.widening import takes_matrix
+from widrow.models.tabular import Model, takes_matrix
 
 if TYPE_CHECKING:
     from widrow.plot.learning import Tally

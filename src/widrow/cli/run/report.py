@@ -11,16 +11,16 @@ from numpy.typing import NDArray
 from widrow import display
 from widrow.display import known
 from widrow.errors import InputError, plural
+from widrow.features.levels import level_name
+from widrow.features.presentation import named_features
 from widrow.io.objects import as_column
 from widrow.io.table import Table, as_coded
 from widrow.models.classifier import Classifier
-from widrow.models.features.levels import level_name
-from widrow.models.features.presentation import named_features
 from widrow.models.filter import Filter
 from widrow.models.regressor import Regressor
+from widrow.models.rolling import History, Plan
 from widrow.models.run import Run
-from widrow.models.tables.history import History, Plan
-from widrow.models.tables.model import Model
+from widrow.models.tabular import Model
 from widrow.settings import brief
 
 METRICS = {

@@ -1,19 +1,19 @@
 """A rule at work on a table: its state, and its mathematics for one row."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, ClassVar
 
 from widrow.arrays import Floats, Integers
 from widrow.errors import NoSuchPart
-from widrow.jit import Record, inline
-from widrow.neuron.loss import Loss
+from widrow.jit import Record, inline, kernel
+from widrow.losses import Loss
 from widrow.persist.schema import saved
-from widrow.rules.core.batch import Batch
-from widrow.rules.core.row import LARGEST, Row, is_usable
+from widrow.rules.core.rows import LARGEST, Batch, Row, dense_parts, is_usable
 
 if TYPE_CHECKING:
-    from widrow.rules.least_squares.evidence import Evidence
+    from widrow.rules.rls.covariance import Covariance
 
 
 @dataclass(kw_only=True)
@@ -48,21 +48,21 @@ class Learner(Record):
         """Write output k's bias and weights on the raw features, without the origin."""
         raise NotImplementedError
 
-    def mirror(self, k: int) -> None:
+    def negate_output(self, k: int) -> None:
         """Make output k score the opposite class. A subclass negates its own state too."""
         self.origin[k] *= -1
 
-    def welcome(self, k: int) -> None:
+    def add_class(self, k: int) -> None:
         """Prepare output k, which is fresh, for a class that has just appeared."""
 
     def check_state(self) -> None:
         """Raise `ValueError` if a loaded number that serves as an index is out of range."""
 
-    def evidence(self) -> "Evidence | None":
+    def evidence(self) -> "Covariance | None":
         """Return what gives the rank and the error bars. It is up to date after `solve`."""
         return None
 
-    def caveat(self) -> str:
+    def no_std_errors_reason(self) -> str:
         """Say why there are no error bars, or nothing if there are."""
         return "This rule has no error bars. RLS has them, and so has Newton after a fit."
 
@@ -98,8 +98,8 @@ class Learner(Record):
         return -1
 
     @property
-    def room(self) -> int:
-        """What `Problem.room` must be for a fresh learner to have this one's shapes."""
+    def capacity(self) -> int:
+        """What `Problem.capacity` must be for a fresh learner to have this one's shapes."""
         return 0
 
     @property
@@ -113,7 +113,7 @@ class Learner(Record):
         return False
 
     @inline
-    def runs_away(self, x: Row, targets: Floats, gain: float, scores: Floats) -> bool:
+    def is_diverging(self, x: Row, targets: Floats, gain: float, scores: Floats) -> bool:
         """Whether finite scores are past saving, or would be after this row. `gain` is W‖x‖²."""
         return False
 
@@ -131,12 +131,12 @@ class Learner(Record):
     @inline
     def learn_singly(self, batch: Batch, start: int, stop: int) -> int:
         for i in range(start, stop):
-            if not self.visit(batch, i):
+            if not self.step(batch, i):
                 return i
         return stop
 
     @inline
-    def visit(self, batch: Batch, i: int) -> bool:
+    def step(self, batch: Batch, i: int) -> bool:
         """Predict and learn row i. A row that fails, or isn't usable, changes nothing."""
         x, scores, weight = batch.rows.row(i), batch.scores[i], batch.weight(i)
         length = x.energy()
@@ -148,7 +148,7 @@ class Learner(Record):
             if not math.isfinite(scores[k]):
                 return False
         if weight > 0:
-            if self.runs_away(x, batch.targets[i], weight * (self.constant + length), scores):
+            if self.is_diverging(x, batch.targets[i], weight * (self.constant + length), scores):
                 return False
             if self.anchored and self.rows[0] == 0:
                 for k in range(len(scores)):
@@ -178,7 +178,7 @@ class Learner(Record):
 
 @dataclass(kw_only=True)
 class Nonlinear(Learner):
-    """A learner whose scores are not a weighted sum of the features. Its `caveat` says what is."""
+    """A learner whose scores are not a weighted sum of the features."""
 
     has_weights = False
 
@@ -189,3 +189,52 @@ class Nonlinear(Learner):
     @inline
     def coefficients(self, out: Floats) -> None:
         pass
+
+
+# Taking a batch through a learner.
+
+
+def learn_batch(learner: Learner, batch: Batch, trace: Floats | None = None) -> int:
+    """Return the row that diverged, or the row count. `trace` takes each row's coefficients."""
+    for start, part in _parts(learner, batch):
+        count = len(part.scores)
+        done = learn_rows(learner, part) if trace is None else _trace(learner, part, trace[start:])
+        if done < count:
+            return start + done
+    return len(batch.scores)
+
+
+def predict_batch(learner: Learner, batch: Batch) -> None:
+    for _, part in _parts(learner, batch):
+        predict_rows(learner, part)
+
+
+def _parts(learner: Learner, batch: Batch) -> Iterable[tuple[int, Batch]]:
+    return (
+        dense_parts(batch, learner.dense_width, 128) if learner.dense_width >= 0 else [(0, batch)]
+    )
+
+
+@kernel
+def solve_all(learner: Learner, out: Floats) -> None:
+    """Write each output's bias and weights on the raw features."""
+    learner.coefficients(out)
+
+
+@kernel
+def learn_rows(learner: Learner, batch: Batch) -> int:
+    return learner.learn(batch)
+
+
+@kernel
+def _trace(learner: Learner, batch: Batch, trace: Floats) -> int:
+    for i in range(len(batch.scores)):
+        if not learner.step(batch, i):
+            return i
+        learner.coefficients(trace[i])
+    return len(batch.scores)
+
+
+@kernel
+def predict_rows(learner: Learner, batch: Batch) -> None:
+    learner.predict_all(batch)

@@ -1,14 +1,18 @@
 """The rows of a direct fit, wherever they are held. Work goes to them, and summaries come back."""
 
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Protocol, TypeVar
 
 import numpy as np
+import scipy.linalg  # noqa: F401  (the controller finds only the libraries that are loaded)
+from threadpoolctl import ThreadpoolController
 
 from widrow.arrays import Floats
-from widrow.rules.core.batch import Batch, as_dense
+from widrow.rules.core.rows import Batch, as_dense
 from widrow.rules.core.scalers import Scaler, measure_all
 from widrow.threads import in_order
 
@@ -70,3 +74,26 @@ def tally(weights: Floats) -> Floats:
     """Return a pile's totals from `MASS` on, for rows of these weights."""
     fractions = np.count_nonzero(weights != np.floor(weights))
     return np.array([weights.sum(), np.count_nonzero(weights), fractions])
+
+
+# Keeping BLAS to one thread while widrow's share the rows, or it would spin.
+
+_BLAS = ThreadpoolController().select(user_api="blas")
+_lock, _limit, _users = threading.Lock(), ExitStack(), 0
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """The limit is the whole process's, so the first to come sets it and the last lifts it."""
+    global _users
+    with _lock:
+        if not _users:
+            _limit.enter_context(_BLAS.limit(limits=1))
+        _users += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _users -= 1
+            if not _users:
+                _limit.close()

@@ -1,1 +1,0 @@
-"""From a table's columns to a learner's features, and back to the user's names."""

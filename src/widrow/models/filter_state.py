@@ -1,0 +1,199 @@
+"""All that a filter has learned, and the one call that learns more."""
+
+import threading
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from widrow.arrays import Floats
+from widrow.errors import InputError, notify
+from widrow.jit import Bound
+from widrow.jit.math import Samples, largest_sample, squared
+from widrow.models.signals import UNWEIGHTED, Signals
+from widrow.optimize.result import Result
+from widrow.persist.schema import learned_arrays
+from widrow.rules.base import Progress, Rule
+from widrow.rules.core.learner import Nonlinear
+from widrow.rules.fir.base import DelayLine, FilterLearner, FilterSpec, run
+from widrow.rules.fir.wrapper import TappedDelayWrapper
+from widrow.rules.sgd.nlms import NLMS
+
+_CALL = 2**16
+"""Samples for each call of the kernel, between which Python can take an interrupt."""
+
+
+class FilterState:
+    """A rule's adapter on a delay line. Unlike a table model's state, it learns in place."""
+
+    def __init__(
+        self, rule: Rule, spec: FilterSpec, start: Samples | None, names: list[str] | None
+    ) -> None:
+        self.rule, self.spec, self.start, self.names = rule, spec, start, names
+        self._build()
+
+    def copy(self, dtype: np.dtype[Any] | None = None) -> "FilterState":
+        """Return a twin, which may have a wider type."""
+        spec = replace(self.spec, dtype=dtype or self.spec.dtype)
+        twin = FilterState(self.rule, spec, self.start, self.names)
+        twin._take(self._arrays)
+        return twin
+
+    def set_capacity(self, capacity: int) -> None:
+        """Take over the arrays that a fit has left larger."""
+        arrays = self._gathered()
+        self.spec = replace(self.spec, capacity=capacity)
+        self._build()
+        self._take(arrays)
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        return self.rule, self.spec, self.start, self.names, self._arrays
+
+    def __setstate__(self, fields: tuple[Any, ...]) -> None:
+        self.rule, self.spec, self.start, self.names, arrays = fields
+        self._build()  # the arrays are views, which a pickle would part from their memory
+        self._take(arrays)
+
+    def learn(
+        self, x: Samples, targets: Samples, sample_weights: Floats, history: bool
+    ) -> tuple[Samples, Samples, Samples, Floats]:
+        """Return the outputs, errors, trace and totals of these samples; or change nothing."""
+        working, count, totals = self.adapter.weights.dtype, len(x), self.line.totals
+        outputs, errors = np.empty(count, working), np.empty(count, working)
+        trace = np.empty((count * history, self.spec.width), working)
+        before = {name: array.copy() for name, array in self._arrays.items()}
+        earlier = totals.copy()
+        try:
+            totals[:] = 0.0
+            for start in range(0, count, _CALL):
+                part = slice(start, start + _CALL)
+                inputs, wanted = x[part].astype(working, copy=False), targets[part]
+                given = inputs.ravel(), wanted.astype(working, copy=False), sample_weights[part]
+                done = self._run(*given, outputs[part], errors[part], trace[part])
+                if done < len(wanted):
+                    self._take(before)
+                    stable = self.adapter.stable_step(self.after_past(x), targets, sample_weights)
+                    raise self.rule.diverged(start + done, stable, self._way_out(sample_weights))
+        except BaseException:
+            self._build()
+            self._take(before)
+            raise
+        own = totals.copy()
+        totals += earlier
+        return outputs, errors, trace, own
+
+    def learn_sample(self, x: Any, target: Any) -> Any:
+        """Return the output; or None, with nothing changed, if the sample needs `learn`."""
+        if not isinstance(target, self._numbers) or abs(target) > self._largest:
+            return None
+        if isinstance(x, self._numbers) and len(self._sample) == 1 and abs(x) <= self._largest:
+            self._sample[0] = x
+        elif self._is_plain(x):
+            self._sample[:] = x
+        else:
+            return None
+        self._target[0] = target
+        self.adapter.check_targets(self._target)
+        return self._output.item() if self._run_sample() else None
+
+    def predict(self, x: Samples) -> Samples:
+        if not len(x):
+            return np.empty(0, self.spec.dtype)
+        with self._scratch_lock:
+            return self.adapter.apply(self.after_past(x)).astype(self.spec.dtype, copy=False)
+
+    def presented(self, weights: Samples) -> Samples:
+        """Turn the adapter's weights, on the last axis, into taps or channels × taps."""
+        lines = weights.reshape(*weights.shape[:-1], self.spec.taps, self.spec.channels)
+        lines = lines[..., ::-1, :].swapaxes(-1, -2).astype(self.spec.dtype, order="C")
+        return lines[..., 0, :] if self.spec.channels == 1 else lines
+
+    def after_past(self, x: Samples) -> Samples:
+        """Return samples × channels, after as many earlier ones as the adapter reaches."""
+        past = self.line.past.reshape(-1, self.spec.channels)
+        return np.concatenate([past, x], dtype=np.result_type(past, x))
+
+    def _way_out(self, sample_weights: Floats) -> str:
+        """Name what would cure a divergence, other than a smaller step."""
+        if (heaviest := sample_weights.max(initial=0)) > 1:
+            return f"scale down `sample_weight`, which multiplies the step by up to {heaviest:g}"
+        return "RLS()" if isinstance(self.rule, NLMS) else "NLMS()"
+
+    def _is_plain(self, x: Any) -> bool:
+        fits = type(x) is np.ndarray and x.shape == self._sample.shape
+        return fits and x.dtype == self.spec.dtype and np.abs(x).max() <= self._largest
+
+    def _build(self) -> None:
+        adapter = self.rule.start_filter(self.spec)
+        start = None if self.start is None else self.start.T[::-1].ravel()
+        if adapter is not None and start is not None:
+            adapter.begin_at(start)
+        self.adapter: FilterLearner = adapter or TappedDelayWrapper.start(
+            self.spec, self.rule, start
+        )
+        self.line = DelayLine.start(self.spec, self.adapter)
+        self._arrays = self._gathered()
+        working = self.adapter.weights.dtype
+        self._sample = np.zeros(self.spec.channels, working)
+        self._target, self._output, error = np.zeros((3, 1), working)
+        no_trace = np.empty((0, self.spec.width), working)
+        one = self._sample, self._target, UNWEIGHTED, self._output, error, no_trace
+        self._run = Bound(run, self.adapter, self.line)
+        self._run_sample = Bound(run, self.adapter, self.line, *one)
+        self._largest = largest_sample(self.spec.dtype)
+        self._numbers: Any = (float, int, np.float32, np.integer)
+        self._numbers += (complex, np.complex64) * (working.kind == "c")
+        self._scratch_lock = threading.Lock()
+
+    def _gathered(self) -> dict[str, NDArray[Any]]:
+        return learned_arrays(self.adapter, "adapter") | learned_arrays(self.line, "line")
+
+    def _take(self, arrays: dict[str, NDArray[Any]]) -> None:
+        for name, array in self._arrays.items():
+            array[...] = arrays[name]
+
+
+# Taking a fresh filter to the optimum over some samples.
+
+_STALLED = (
+    "The fit stopped short of the least-squares weights, because x is over 100 dB weaker at some"
+    " frequencies than at others. Trust its outputs on such input, but not its weights. Take any"
+    " offset out of x, or use fewer taps or a lower sampling rate."
+)
+
+
+def fit_filter(state: FilterState, given: Signals) -> Result:
+    """Leave the end of `x` in the line, and the optimum's errors in the totals."""
+    from widrow.rules.fir.wiener import wiener  # SciPy's transforms are slow to import
+
+    sample_weights = given.sample_weights if len(given.sample_weights) else np.ones(len(given.x))
+    sample_weights = np.where(np.isnan(given.targets), 0.0, sample_weights)
+    if not sample_weights.any():
+        raise InputError("There is nothing to fit: no sample has a target.")
+    double, adapter = state.spec.in_double().dtype, state.adapter
+    x, targets = given.x.astype(double, copy=False), np.where(sample_weights, given.targets, 0)
+    targets = targets.astype(double, copy=False)
+    if isinstance(adapter, TappedDelayWrapper):
+        steps = list(adapter.fit(state.rule, state.after_past(x), targets, sample_weights))
+        errors = targets - adapter.apply(state.after_past(x))
+    else:
+        precision = float(np.finfo(given.x.dtype).eps)
+        solution = wiener(x, targets, sample_weights, state.spec.taps, precision)
+        adapter.adopt(solution)
+        errors = solution.errors
+        cost = float(sample_weights @ squared(errors) / sample_weights.sum() / 2)
+        message = "Solved the Wiener-Hopf equations." if solution.converged else _STALLED
+        steps = [Progress(cost, solution.converged, message, notice=not solution.converged)]
+    if steps[-1].notice:
+        notify(steps[-1].message)
+    sizes, past = np.abs(errors[sample_weights > 0]), state.line.past
+    state.line.totals[:] = len(sizes), sizes.sum(), sizes @ sizes
+    past[:] = state.after_past(x).ravel()[x.size :]
+    point = state.presented(adapter.weights)
+    if isinstance(adapter, TappedDelayWrapper):
+        point = adapter.learner.parameters() if isinstance(adapter.learner, Nonlinear) else point
+        state.set_capacity(adapter.learner.capacity)
+    return Result._of_fit(
+        point, [step.cost for step in steps], steps[-1].converged, steps[-1].message
+    )

@@ -1,0 +1,116 @@
+"""A state's estimates with their errors, and intervals for its predictions."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from widrow.arrays import Floats
+from widrow.errors import InputError, quoted_list
+from widrow.features.expansion import ExpandedRows
+from widrow.features.hashing import SLOTS
+from widrow.features.presentation import contrasts, named_features
+from widrow.models.batch import EncodedBatch
+from widrow.models.forecast import compounded_noise
+from widrow.models.state import State
+from widrow.rules.core.rows import DenseRows, dense_parts
+from widrow.rules.rls.covariance import Covariance
+from widrow.rules.rls.statistics import COUNT, FRACTIONS, MASS
+from widrow.settings import brief
+from widrow.summary import Summary, half_widths
+
+_LABELS = "Least squares on labels has no error bars. Newton has them after a fit."
+
+
+def summarize(state: State, estimates: Floats, outputs: Any, title: str) -> Summary:
+    """`estimates` are as the user reads them, and `outputs` are the learner's behind their rows."""
+    columns, learner, labels = state.columns, state.learner, state.labels
+    first = int(not columns.options.intercept)
+    names = ["(bias)", *(name for name, _ in named_features(columns))][first:]
+    estimates, slots = np.split(estimates, [first + len(names)], axis=-1)
+    groups = ["weight"]
+    if labels:
+        classes = [labels.places[k] for k in labels.order()]
+        groups = [f"weight for {label}" for label in classes[len(classes) == 2 :]]
+    errors, caveat = np.full(estimates.shape, np.nan), _caveat(state)
+    found: dict[str, Any] = {"r_squared": math.nan if labels else learner.r_squared()}
+    if evidence := learner.evidence():
+        blends, rows = contrasts(columns), errors.reshape(-1, estimates.shape[-1])
+        is_reference = np.count_nonzero(blends, axis=1) == 0
+        for k, row in zip(np.atleast_1d(outputs), rows, strict=True):
+            variances, noise, freedom, found["rank"] = evidence.variances(int(k), blends)
+            is_known = np.isfinite(variances) & ~is_reference
+            row[is_known] = math.nan if caveat else np.sqrt(noise * variances[is_known])
+        found["_references"] = frozenset(np.array(names, object)[is_reference[first:]])
+        found["dependent"] = np.array(names, object)[np.isinf(variances[first:])].tolist()
+        if not caveat:
+            found["degrees_of_freedom"] = freedom
+            caveat = " ".join(_remarks(evidence, freedom, bool(np.isnan(variances).any())))
+            found["noise"] = math.sqrt(noise) if evidence.has_noise else math.nan
+    if columns.hashed:
+        used = np.count_nonzero(np.atleast_2d(slots[..., :SLOTS]).any(axis=0))
+        caveat = (
+            f"Hashed: {quoted_list(columns.hashed)}. Of their {SLOTS:,} slots,"
+            f" {used:,} have a weight; none is listed. {caveat}"
+        )
+    return Summary(
+        names=names,
+        estimates=estimates[..., first:].copy(),
+        std_errors=errors[..., first:],
+        _title=title,
+        _groups=tuple(groups),
+        _remark=caveat,
+        **found,
+    )
+
+
+def remark_on(state: State, title: str) -> Summary:
+    """Return the summary of a learner that has no weights."""
+    return Summary._of_remark(title, state.learner.no_std_errors_reason())
+
+
+def reach_of_intervals(feed: EncodedBatch, level: float) -> Floats:
+    """Return how far each row's prediction interval reaches to either side."""
+    learner, rule = feed.state.learner, brief(feed.state.rule)
+    evidence = learner.evidence()
+    if not learner.loss.in_target_units:
+        raise InputError(f"{rule} gives no intervals: they need the plain squared loss.")
+    if evidence is None or learner.no_std_errors_reason():
+        raise InputError(f"{rule} gives no intervals. {learner.no_std_errors_reason()}")
+    reach = [half_widths(np.empty(0), 1.0, level)]
+    growth = compounded_noise(feed.state, feed.count)
+    for start, part in dense_parts(feed.batch(np.empty((feed.count, 1))), learner.dense_width, 1):
+        assert isinstance(part.rows, DenseRows)
+        rows = np.insert(part.rows.matrix, 0, learner.constant, axis=1)
+        variances, noise, freedom, _ = evidence.variances(0, rows)
+        variances += growth[start : start + len(rows)]
+        reach.append(half_widths(np.sqrt(noise * variances), freedom, level))
+    whole = np.concatenate(reach)
+    if isinstance(feed.rows, ExpandedRows):
+        whole[(feed.rows.levels < 0).any(axis=1)] = math.inf
+    return whole
+
+
+def _caveat(state: State) -> str:
+    evidence = state.learner.evidence()
+    is_misfit = state.labels is not None and evidence is not None and evidence.has_noise
+    return state.learner.no_std_errors_reason() or _LABELS * is_misfit
+
+
+def _remarks(evidence: Covariance, freedom: float, has_faded: bool) -> Iterator[str]:
+    totals = evidence.pile.totals[0]
+    if math.isnan(freedom):
+        yield "There are too few rows to measure the noise, so there are no error bars."
+    elif has_faded:
+        yield (
+            "A weight with no error bar has all but stopped learning: of late its feature has"
+            " hardly varied, beside its distance from the first row's value."
+        )
+    if totals[FRACTIONS] and evidence.has_noise:
+        yield "The sample weights are taken as precisions: each row counts once."
+    elif not math.isclose(totals[MASS], totals[COUNT]):
+        yield (
+            "Each sample weight counts as that many rows. If they only weigh the rows against"
+            " each other, divide them by their mean."
+        )

@@ -1,0 +1,46 @@
+"""What the rules whose state is more than weights have to show, in the user's terms."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from widrow.arrays import Floats
+from widrow.errors import NoSuchPart
+from widrow.features.presentation import named_features, present
+from widrow.models.state import State
+from widrow.rules.mlp.backprop import Network
+from widrow.rules.svm.online import KernelSVM, LinearSVM
+
+ByClass = Callable[[State, Floats], Floats]
+"""Turns an array with a row for each output into what the user sees."""
+
+
+def support_vectors(state: State | None) -> Floats:
+    """Products and crosses follow from the columns, so they are left out."""
+    vectors = _machine(state, "support_vectors").support_vectors()
+    assert state
+    columns = state.columns
+    if not columns.unlisted:
+        vectors[:, list(columns.numeric.values())] += columns.centres()
+    made = {*columns.products.values(), *columns.crossed.values()}
+    return vectors[:, [feature for _, feature in named_features(columns) if feature not in made]]
+
+
+def margin(state: State | None, by_class: ByClass) -> float | Floats:
+    margins = _machine(state, "margin").margins()
+    assert state
+    return float(margins[0]) if len(margins) == 1 else by_class(state, margins)
+
+
+def layers(state: State | None, by_class: ByClass) -> list[tuple[Floats, Floats]]:
+    if not (state and isinstance(state.learner, Network)):
+        raise NoSuchPart("Only an MLP has `layers`, once it has learned some rows.")
+    first, *middle, last = state.learner.raw_layers()
+    arranged = present(state.columns, first), *middle, np.atleast_2d(by_class(state, last))
+    return [(layer[:, 0], layer[:, 1:]) for layer in arranged]
+
+
+def _machine(state: State | None, part: str) -> LinearSVM | KernelSVM:
+    if not (state and isinstance(state.learner, LinearSVM | KernelSVM)):
+        raise NoSuchPart(f"Only an SVM has `{part}`, once it has learned some rows.")
+    return state.learner

@@ -1,0 +1,161 @@
+"""One row through a kernel that is bound to fixed buffers: a microsecond, not a hundred.
+
+It takes only the rows that need nothing new. For any other (a new key, level or label, a
+missing number, a mistake) it changes nothing and returns NaN, and the model takes the
+general path, which also words the errors.
+"""
+
+from collections.abc import Callable
+from math import isnan, nan
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+
+from widrow.arrays import Floats
+from widrow.features.missing import Means
+from widrow.features.row_buffer import UNUSUAL, RowBuffer
+from widrow.jit import row_kernel
+from widrow.jit.math import copy
+from widrow.models.metrics import Scorer, respond
+from widrow.models.state import State
+from widrow.rules.core.learner import Learner, learn_rows, predict_rows
+from widrow.rules.core.rows import Batch, DenseRows, Rows, write_out
+
+_FLOAT, _PACKED = np.dtype(np.float64), (8,)
+_LOADED = np.empty(0)  # stands for a row that is in the buffer already
+
+
+class SingleRowPath:
+    """Learns in place: a kernel checks a row before it changes anything."""
+
+    def __init__(self, state: State) -> None:
+        self._state, self._buffer = state, RowBuffer(state.columns)
+        self._targets = np.zeros((1, len(state.learner.origin)))
+        self._answers = np.zeros((1, state.head.answer_width))
+        self._array_length = -1 if self._buffer.needs_names else state.columns.numeric_count
+        # For dense rows, then sparse ones. Each is bound on first use, which may compile it.
+        self._learners: list[Callable[[Floats, float], float] | None] = [None, None]
+        self._predictors: list[Callable[[], float] | None] = [None, None]
+
+        self._low, self._high = state.target_range()
+        self._codes = None
+        if state.labels:
+            table = state.labels.targets(state.learner.loss.negative)
+            self._codes = {label: table[k] for label, k in state.labels.seen().items()}
+
+    def learn(self, x: Any, y: Any) -> float:
+        """Return the prediction, or the place of the predicted class."""
+        try:
+            if self._codes is not None:
+                self._targets[0] = targets = self._codes[y]
+                y = targets[0]
+            elif not self._low <= y <= self._high:
+                return nan
+            is_packed = type(x) is ndarray and x.dtype is _FLOAT and x.strides == _PACKED
+            if is_packed and len(x) == self._array_length:
+                return (self._learners[0] or self._bind_learner(False))(x, y)
+            is_sparse = self._buffer.load(x)
+            return (self._learners[is_sparse] or self._bind_learner(is_sparse))(_LOADED, y)
+        except UNUSUAL:
+            return nan
+
+    def predict(self, x: Any) -> float:
+        try:
+            is_sparse = self._buffer.load(x)
+        except UNUSUAL:
+            return nan
+        return (self._predictors[is_sparse] or self._bind_predictor(is_sparse))()
+
+    def _bind_learner(self, is_sparse: bool) -> Callable[[Floats, float], float]:
+        state, buffer = self._state, self._buffer
+        state.rule.check_streams()
+        numbers = buffer.dense.matrix[0]
+        bound: Callable[[Floats, float], float]
+        if state.learner.dense_width < 0:
+            batch = self._batch(is_sparse, self._targets)
+            fixed = state.learner, state.head, batch, self._answers, numbers
+            learn = bound = _learn_row.bind(*fixed, then=(_LOADED, 0.0))
+        else:
+            answer_of, targets = self._in_steps(learn_rows, is_sparse, self._targets), self._targets
+
+            def bound(x: Floats, y: float) -> float:
+                if x is not _LOADED:
+                    numbers[:] = x
+                targets[0, 0] = y
+                return answer_of()
+
+            learn = bound
+        if state.columns.options.missing == "mean":
+            count = _count_row.bind(
+                state.means, buffer.sparse if is_sparse else buffer.dense, then=()
+            )
+
+            def learn(x: Floats, y: float) -> float:
+                if not isnan(answer := bound(x, y)):
+                    count()
+                return answer
+
+        if lags := state.columns.lags:
+            unlagged = learn
+
+            def learn(x: Floats, y: float) -> float:
+                if not isnan(answer := unlagged(x, y)):
+                    lags.append(y)
+                return answer
+
+        self._learners[is_sparse] = learn
+        return learn
+
+    def _bind_predictor(self, is_sparse: bool) -> Callable[[], float]:
+        predict = self._in_steps(predict_rows, is_sparse, np.full_like(self._targets, nan))
+        self._predictors[is_sparse] = predict
+        return predict
+
+    def _in_steps(self, work: Any, is_sparse: bool, targets: Floats) -> Callable[[], float]:
+        """Bind the kernels of whole batches: a few more calls, and seconds less to compile."""
+        learner, answers = self._state.learner, self._answers
+        batch, prepare = self._batch(is_sparse, targets), None
+        if learner.dense_width >= 0 and not isinstance(batch.rows, DenseRows):
+            matrix = np.zeros((1, learner.dense_width))
+            prepare, batch.rows = write_out.bind(batch.rows, matrix, then=()), DenseRows(matrix)
+        score = work.bind(learner, batch, then=())
+        answer = respond.bind(self._state.head, learner.loss, batch, answers, then=())
+
+        def steps() -> float:
+            if prepare:
+                prepare()
+            if score() == 0:  # no row was learned
+                return nan
+            answer()
+            return answers.item(0)
+
+        return steps
+
+    def _batch(self, is_sparse: bool, targets: Floats) -> Batch:
+        rows = self._buffer.sparse if is_sparse else self._buffer.features
+        return Batch(rows, targets, np.empty(0), np.zeros_like(targets))
+
+
+@row_kernel
+def _learn_row(
+    learner: Learner,
+    head: Scorer,
+    batch: Batch,
+    answers: Floats,
+    numbers: Floats,
+    x: Floats,
+    y: float,
+) -> float:
+    """`x` and `y` go to the buffers here, because Python is slow to copy them."""
+    copy(x, numbers)
+    batch.targets[0, 0] = y
+    if not learner.step(batch, 0):
+        return nan
+    head.respond(learner.loss, batch, answers)
+    return float(answers[0, 0])
+
+
+@row_kernel
+def _count_row(means: Means, numbers: Rows) -> None:
+    means.fill(numbers.row(0), True)

@@ -1,0 +1,142 @@
+"""All that a model has learned. A call works on a copy, and keeps it only if it succeeds."""
+
+import copy
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from widrow.arrays import Floats
+from widrow.errors import InputError
+from widrow.features.columns import Columns
+from widrow.features.missing import Means
+from widrow.features.presentation import named_features
+from widrow.models.labels import Labels
+from widrow.models.metrics import ClassScorer, RegressionScorer, Scorer
+from widrow.persist.schema import learned_arrays
+from widrow.rules.base import Problem, Rule
+from widrow.rules.core.learner import Learner, solve_all
+from widrow.rules.core.rows import LARGEST
+
+
+@dataclass
+class State:
+    """The columns and labels so far, and a learner and a head that are sized to them."""
+
+    rule: Rule
+    columns: Columns
+    labels: Labels | None
+    """None for a regressor."""
+    is_sparse: bool
+    start: Floats | None
+    target: str | None = None
+    rows_fitted: int = 0
+    """How many of the rows in the metrics were scored after they were learned."""
+    capacity: int = 0
+    """As in `Problem`."""
+
+    def __post_init__(self) -> None:
+        self._build()
+
+    def copy(self) -> "State":
+        twin = copy.copy(self)
+        twin.columns = self.columns.copy()
+        twin.labels = self.labels and replace(self.labels, places=list(self.labels.places))
+        twin.resize()
+        return twin
+
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        """Return every array that has learned something, by its attribute path."""
+        learner, head = learned_arrays(self.learner, "learner"), learned_arrays(self.head, "head")
+        return learner | head | learned_arrays(self.means, "means")
+
+    def resize(self) -> None:
+        """Move to fresh arrays that fit the columns and labels. What is new starts untouched."""
+        old = self.arrays()
+        self._build()
+        for name, array in self.arrays().items():
+            array[tuple(map(slice, old[name].shape))] = old[name]
+
+    def add_class(self, label: Any) -> bool:
+        """Make room for an unforeseen label. Return whether the first two changed places."""
+        assert self.labels is not None
+        if self.labels.vacant is not None:
+            swapped = self.labels.fill_vacancy(label)
+            self.resize()
+            if swapped:
+                assert isinstance(self.head, ClassScorer)
+                self.head.counts[:] = self.head.counts[::-1]
+                self.learner.negate_output(0)
+            return swapped
+        before, k = learned_arrays(self.learner, ""), len(self.labels.places)
+        self.labels.places.append(label)
+        self.resize()
+        if k == 2:  # the one neuron scored class 1, and its mirror image scores class 0
+            for name, array in learned_arrays(self.learner, "").items():
+                if len(array) != len(before[name]):
+                    array[1] = array[0]
+            self.learner.negate_output(0)
+        self.learner.add_class(k)
+        return False
+
+    def target_range(self) -> tuple[float, float]:
+        """Return the least and the greatest number that may be learned as a target."""
+        low, high = self.learner.loss.target_range
+        return max(low, -LARGEST), min(high, LARGEST)
+
+    def coefficients(self) -> Floats:
+        """Return outputs × (1 + features), in the learner's order."""
+        self.learner.check_linear()
+        out = np.empty((len(self.learner.origin), 1 + self.columns.features))
+        solve_all(self.learner, out)
+        return out
+
+    def problem(self) -> Problem:
+        options, labels = self.columns.options, self.labels
+        return Problem(
+            features=self.columns.features,
+            outputs=labels.outputs if labels else 1,
+            classifies=labels is not None,
+            intercept=options.intercept,
+            standardize=options.standardize,
+            sparse=self.is_sparse,
+            hashed=bool(options.hashed),
+            # Products measured from one row overlap more than those from the middle.
+            spread=2.0 if options.centres_products else 1.0,
+            start=self.start,
+            capacity=self.capacity,
+        )
+
+    def _build(self) -> None:
+        options, labels = self.columns.options, self.labels
+        self.columns.check_size(labels.outputs if labels else 1)
+        self.learner: Learner = self.rule.start(self.problem())
+        self.means = Means.start(self.columns.numeric_count * (options.missing == "mean"))
+        self.head: Scorer = RegressionScorer.start()
+        if labels:
+            counts, loss = np.zeros(max(len(labels.places), 2)), self.learner.loss
+            self.head = ClassScorer(
+                np.zeros((2, 4)), counts, labels.is_alone, loss.log_odds, self.learner.joint
+            )
+
+
+def arranged_start(columns: Columns, outputs: int) -> Floats | None:
+    """Return the user's `start` as outputs × (1 + features), in the learner's order."""
+    options = columns.options
+    if options.start is None:
+        return None
+    columns.check_size(outputs)
+    if columns.categories or options.hashed:
+        raise InputError("`start` needs numeric columns: levels are not known in advance.")
+    given, order = np.atleast_2d(options.start), [j for _, j in named_features(columns)]
+    places = [0] * options.intercept + [1 + j for j in order]
+    if given.shape != (outputs, len(places)):
+        layout = "the bias, then a weight" if options.intercept else "a weight"
+        rows = f", in a row for each of {outputs} classes" if outputs > 1 else ""
+        raise InputError(
+            f"`start` must hold {len(places)} numbers ({layout} for each feature){rows}."
+        )
+    start = np.zeros((outputs, 1 + columns.features))
+    start[:, places] = given
+    return start

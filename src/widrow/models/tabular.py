@@ -1,0 +1,410 @@
+"""A model at rest: what it holds, and all that can be read from it or saved."""
+
+import copy
+import os
+import threading
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from widrow.arrays import Floats, Mask
+from widrow.errors import DivergenceError, InputError, notify, plural
+from widrow.features.admission import first_columns
+from widrow.features.numbers import sample_weights
+from widrow.features.options import Options
+from widrow.features.presentation import feature_names, present
+from widrow.io.objects import as_column, as_row, as_table
+from widrow.io.table import Column, Table
+from widrow.models import merge as merging
+from widrow.models import parts, storage
+from widrow.models.batch import EncodedBatch
+from widrow.models.labels import Labels
+from widrow.models.run import Run
+from widrow.models.single_row import SingleRowPath
+from widrow.models.state import State, arranged_start
+from widrow.optimize.result import Result
+from widrow.rules.base import Epochs, Progress, Rule
+from widrow.rules.core.learner import Nonlinear, predict_batch
+from widrow.rules.core.method_fit import fit_by
+from widrow.rules.registry import check_for_tables, chosen_rule
+from widrow.rules.sgd.implicit import ImplicitSGD
+from widrow.settings import brief, instance, optional, switch, whole
+
+if TYPE_CHECKING:
+    from widrow.summary import Summary
+
+
+class Learned:
+    """Settings, and the state that `Model`'s verbs replace."""
+
+    task: ClassVar[str]
+    _usual_rule: ClassVar[Rule]
+
+    def __init__(self, rule: Rule | str | None, options: Options) -> None:
+        check_for_tables(checked := chosen_rule(rule, self._usual_rule, options.start))
+        self._chosen = None if rule is None else checked
+        self._options = options
+        self._state: State | None = None
+        self._skipped = 0
+        self._single_row: SingleRowPath | None = None
+        self._fit_result: Result | None = None
+        self._scratch_lock = threading.Lock()  # reading writes to scratch arrays
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the whole state, for `load`. A save that is cut short leaves the old file."""
+        storage.save(path, self.task, self.settings, self._skipped, self._state)
+
+    def summary(self) -> "Summary":
+        """Return the bias and weights, with their errors if the rule has valid ones."""
+        from widrow.models.inference import remark_on, summarize  # SciPy is slow to import
+
+        if not (self._state and self.rows_seen):
+            raise InputError("The model has learned no rows, so there is nothing to summarise.")
+        if not self._state.learner.has_weights:
+            return remark_on(self._state, self._title())
+        with self._scratch_lock:
+            estimates, count = self._presented(self._state), len(self._state.learner.origin)
+            outputs = self._by_class(self._state, np.arange(count, dtype=float))
+            return summarize(self._state, estimates, outputs, self._title())
+
+    def merge(self, other: Self) -> Self:
+        """Return a new model, as if one had learned the rows of both. Only `RLS` can do that."""
+        instance(type(self), f"another {type(self).__name__}")("other", other)
+        ours, theirs = ({**m.settings, "rule": m.rule} for m in (self, other))
+        for name in (name for name in ours if ours[name] != theirs[name]):
+            raise InputError(f"The models differ in `{name}`. Give both the same settings.")
+        merging.check_settings(self.rule, self._options)
+        model = copy.copy(self if self.rows_seen else other)
+        if self._state and other._state and self.rows_seen and other.rows_seen:
+            model._state = merging.merged(self._state, other._state)
+        model._skipped, model._fit_result = self._skipped + other._skipped, None
+        return model
+
+    @property
+    def rule(self) -> Rule:
+        """The rule in use. If none was given, the first rows settle which default that is."""
+        usual = ImplicitSGD() if self._options.hashed else self._usual_rule
+        return self._state.rule if self._state else self._chosen or usual
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The arguments that made this model."""
+        return {"rule": self._chosen, **asdict(self._options)}
+
+    @property
+    def weights(self) -> Floats:
+        """One for each of `feature_names`, in the user's units. With many classes, a row each."""
+        return self._coefficients()[..., 1:]
+
+    @property
+    def bias(self) -> Any:
+        """A number, or with many classes an array of them."""
+        bias = self._coefficients()[..., 0]
+        return float(bias) if bias.ndim == 0 else bias
+
+    @property
+    def support_vectors(self) -> Floats:
+        """An `SVM`'s, in the user's units: a row each, over the first of `feature_names`."""
+        return parts.support_vectors(self._state)
+
+    @property
+    def margin(self) -> Any:
+        """An `SVM`'s 1/‖w‖, in the units that it sees. With many classes, an array.
+
+        That is the distance from the boundary to the support vectors on either side.
+        """
+        with self._scratch_lock:
+            return parts.margin(self._state, self._by_class)
+
+    @property
+    def layers(self) -> list[tuple[Floats, Floats]]:
+        """An `MLP`'s biases and units × inputs weights, from the user's units to the scores."""
+        return parts.layers(self._state, self._by_class)
+
+    @property
+    def feature_names(self) -> list[str]:
+        return feature_names(self._state.columns) if self._state else []
+
+    @property
+    def input_columns(self) -> dict[str, str]:
+        """Each column that the model reads, as "numeric", "categorical", "hashed" or "date"."""
+        if not self._state:
+            return {}
+        columns = self._state.columns
+        names = columns.numeric_names() if columns.unlisted else columns.inputs
+        return {name: columns.use_of(name) for name in names}
+
+    @property
+    def target_name(self) -> str | None:
+        """The name of the target's column, if it came with one."""
+        return self._state.target if self._state else None
+
+    @property
+    def rows_seen(self) -> int:
+        """The number of rows learned."""
+        return self._state.head.rows if self._state else 0
+
+    @property
+    def rows_skipped(self) -> int:
+        """The number of rows that were left out for a missing number."""
+        return self._skipped
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        """The scores of every row learned so far, each predicted before it was learned."""
+        return self._state.head.metrics() if self._state else {}
+
+    @property
+    def baseline(self) -> dict[str, float]:
+        """The `metrics` of always predicting the running mean, or the running class shares."""
+        return self._state.head.baseline() if self._state else {}
+
+    @property
+    def fit_result(self) -> Result | None:
+        """How the last `fit` of this object went. A model file doesn't keep it."""
+        return self._fit_result
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}({brief(self.rule)}) after {self.rows_seen:,} rows>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_single_row": None, "_scratch_lock": None}
+
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        state = fields["_state"]  # a copy, or a shallow copy of the model would share it
+        vars(self).update(fields, _state=state and state.copy(), _scratch_lock=threading.Lock())
+
+    def _title(self) -> str:
+        noun = "Regression" if self.task == "regress" else "Classification"
+        target = f' of "{self.target_name}"' if self.target_name else ""
+        skipped = f", {self._skipped:,} skipped" if self._skipped else ""
+        rows = plural(self.rows_seen, "row")
+        return f"{noun}{target} with {brief(self.rule)}: {rows} learned{skipped}"
+
+    def _by_class(self, state: State, coefficients: Floats) -> Floats:
+        """Turn outputs × coefficients into what the user sees."""
+        raise NotImplementedError
+
+    def _coefficients(self) -> Floats:
+        if self._state:
+            with self._scratch_lock:
+                return self._presented(self._state)
+        start = np.array(self._options.start or [], np.float64)
+        return start if self._options.intercept and start.size else np.insert(start, 0, 0.0, -1)
+
+    def _presented(self, state: State) -> Floats:
+        return present(state.columns, self._by_class(state, state.coefficients()))
+
+
+# What `Regressor` and `Classifier` share: the verbs, each of which is all or nothing.
+
+WIDE = 200
+"""Past this many input columns, the default rule is the one whose cost is linear."""
+
+
+class Outcome(NamedTuple):
+    """What a kind of model makes of a call to `learn`."""
+
+    refused: Mask
+    per_row: dict[str, Any]
+    """The arrays of the `Run`."""
+    trace: Floats | None
+    """For each row, the coefficients as `_by_class` arranges them."""
+
+
+class Model(Learned):
+    """A front end plus a rule. Subclasses turn targets into the rule's, and answers into theirs."""
+
+    def learn(self, X: Any, y: Any, *, sample_weight: Any = None, history: bool = False) -> Run:
+        """Predict each row and then learn it, in order, going on from the present state.
+
+        A row with a missing target, or a weight of 0, is predicted and not learned. With
+        `history`, the `Run` has the weights after every row.
+        """
+        self.rule.check_streams()
+        history = self._options.check_history(history)
+        feed, targets = self._feed(self._state, X, y, sample_weight)
+        state = feed.state
+        if history:
+            state.learner.check_linear()
+        earlier = state.head.totals.copy()
+        state.head.totals[:] = 0.0
+        outcome = self._learn(feed, targets, history)
+        refused = np.flatnonzero(outcome.refused)
+        per_row, gaps, metrics = outcome.per_row, feed.review(refused), state.head.metrics()
+        if outcome.trace is not None:
+            trace = present(state.columns, outcome.trace)
+            per_row |= {"bias": trace[..., 0], "weights": trace[..., 1:]}
+        state.head.totals += earlier
+        # Rows that taught nothing settle no column, unless they count toward a mean or a lag.
+        has_means = self._options.missing == "mean" and feed.count and not state.columns.has_guessed
+        if state.head.rows > self.rows_seen or has_means or (state.columns.lags and feed.count):
+            self._state, self._single_row = state, None
+        self._skipped += len(refused)
+        return Run(metrics=metrics, skipped=len(refused), skipped_by_column=gaps, **per_row)
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        sample_weight: Any = None,
+        method: str | None = None,
+        epochs: int | None = None,
+        shuffle: bool = True,
+        history: bool = False,
+        seed: int = 0,
+    ) -> Self:
+        """Forget everything, then go to the optimum over all rows. `learn` goes on from there.
+
+        `RLS` and `Newton` solve directly. Gradient rules take `epochs` passes, or as many as
+        it takes for the cost to stop falling. `fit_result` says how it went, and `metrics`
+        start from the scores on these same rows. `method` hands the rule's cost to that method
+        of `minimize`, and `epochs` then limits its iterations.
+        """
+        count, seed = optional(whole(1))("epochs", epochs), whole(0)("seed", seed)
+        plan = Epochs(count, switch("shuffle", shuffle), seed, method)
+        history = self._options.check_history(history)
+        feed, given = self._feed(None, X, y, sample_weight)
+        state, refused = feed.state, feed.refused()
+        feed.review(refused)
+        if not feed.learned.any():
+            raise InputError("There is nothing to fit: no row has all its numbers and a target.")
+        targets = self._targets_to_fit(feed, given)
+        costs, path, task = [], [], (state.learner, batch := feed.batch(targets), plan)
+        if method is None or state.rule.takes_method:
+            steps = state.rule.fit(*task)
+        else:
+            steps = fit_by(method, state.rule, *task, history)
+        for progress in steps:
+            costs.append(progress.cost)
+            if history:
+                path.append(self._point(state))
+        if not progress.has_scored:
+            predict_batch(state.learner, batch)
+        feed.answers(batch)
+        self._keep_fit(state, len(refused), costs, progress, path)
+        return self
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Return a prediction for each row: NaN or None for one that is skipped."""
+        feed, answers = self._answer(X)
+        return self._predictions(feed.state, answers)
+
+    def _keep_fit(
+        self, state: State, skipped: int, costs: list[float], last: Progress, path: list[Floats]
+    ) -> None:
+        """Take on a state that has been fitted and scored."""
+        if last.notice:
+            notify(last.message)
+        state.rows_fitted, state.capacity = state.head.rows, state.learner.capacity
+        ending = last.converged, last.message, path, last.evaluations
+        self._fit_result = Result._of_fit(self._point(state), costs, *ending)
+        self._state, self._single_row, self._skipped = state, None, skipped
+
+    def _point(self, state: State) -> Floats:
+        """Return where a fit stands."""
+        learner = state.learner
+        return learner.parameters() if isinstance(learner, Nonlinear) else self._presented(state)
+
+    def _first_labels(self) -> Labels | None:
+        return None
+
+    def _read_targets(self, state: State, column: Column) -> tuple[Any, Mask]:
+        """Return the checked targets, and which rows have one."""
+        raise NotImplementedError
+
+    def _learn(self, feed: EncodedBatch, targets: Any, history: bool) -> Outcome:
+        raise NotImplementedError
+
+    def _targets_to_fit(self, feed: EncodedBatch, targets: Any) -> Floats:
+        """Return rows × outputs, after readying the state for all of them at once."""
+        raise NotImplementedError
+
+    def _predictions(self, state: State, answers: Floats) -> NDArray[Any]:
+        raise NotImplementedError
+
+    def _new_state(self, table: Table) -> State:
+        is_sparse = table.is_sparse or bool(self._options.hashed)
+        is_wide = is_sparse or table.first_row_width > WIDE
+        rule = self._chosen or (ImplicitSGD() if is_wide else self._usual_rule)
+        columns, labels = first_columns(table, self._options), self._first_labels()
+        start = arranged_start(columns, labels.outputs if labels else 1)
+        return State(rule, columns, labels, is_sparse, start)
+
+    def _feed(
+        self, earlier: State | None, X: Any, y: Any, sample_weight: Any
+    ) -> tuple[EncodedBatch, Any]:
+        """Encode a call's input for a working copy of the state."""
+        table, (name, column) = as_table(X), as_column(y, "y")
+        if len(column) != table.length:
+            raise InputError(f"X has {table.length} rows and y has {len(column)}. Give one each.")
+        state = earlier.copy() if earlier else self._new_state(table)
+        state.target = name or state.target
+        targets, offered = self._read_targets(state, column)
+        weights = None if sample_weight is None else sample_weights(sample_weight, table.length)
+        offered = offered if weights is None else offered & (weights > 0)
+        return EncodedBatch(
+            state, table, offered, weights, None if state.labels else targets
+        ), targets
+
+    def _answer(self, X: Any) -> tuple[EncodedBatch, Floats]:
+        table = as_table(X)
+        state = self._state or self._new_state(table)
+        feed = EncodedBatch(state, table)
+        with self._scratch_lock:
+            answers = feed.predict(0, feed.count)
+        feed.review(np.flatnonzero(np.isnan(answers[:, 0])))
+        return feed, answers
+
+    def _learn_unusual(self, x: Any, y: Any) -> Any:
+        """Learn a row that the shortcut turned down, or before there is one."""
+        try:
+            target = y.reshape(-1) if isinstance(y, np.ndarray) else np.fromiter([y], object, 1)
+            return self.learn(as_row(x), target).prediction.tolist()[0]
+        except (InputError, DivergenceError) as error:
+            if error.row is not None:
+                error.row = self.rows_seen + self.rows_skipped
+            raise
+
+    def _open_single_row(self) -> SingleRowPath | None:
+        if self._state and self.rows_seen:
+            self._single_row = SingleRowPath(self._state)
+        return self._single_row
+
+    def _predict_one(self, x: Any, meaning: Callable[[float], Any]) -> Any:
+        with self._scratch_lock:
+            if shortcut := self._single_row or self._open_single_row():
+                answer = shortcut.predict(x)
+                if answer == answer:
+                    return meaning(answer)
+        return self.predict(as_row(x)).tolist()[0]
+
+
+# Sparse rows from a file, whose width is known only once it has all been read.
+
+
+def takes_matrix(model: Model) -> bool:
+    """Whether its features go by position, or it has none yet."""
+    return model._state is None or bool(model._state.columns.unlisted)
+
+
+def at_model_width(model: Model, table: Table, *, grows: bool) -> Table:
+    """Return the matrix at the model's width. One that `grows` first gains the new features."""
+    matrix, state = table.matrix, model._state
+    if state is not None and table.width > state.columns.unlisted:
+        if grows:
+            state = state.copy()
+            state.columns.unlisted = state.columns.features = table.width
+            state.resize()
+            model._state, model._single_row = state, None
+        else:
+            last = state.columns.unlisted - 1
+            notify(f"The model's features are 0 to {last:,}, so later indices count for nothing.")
+    if state is not None:
+        matrix = matrix.copy()
+        matrix.resize(table.length, state.columns.unlisted)
+    return replace(table, columns={}, matrix=matrix, is_named=False)

@@ -1,1 +1,0 @@
-"""The learner of `Newton`, and its search for the likeliest weights."""

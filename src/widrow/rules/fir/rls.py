@@ -1,0 +1,178 @@
+"""RLS on a delay line.
+
+While a line fills, exact least squares deconvolves the signal's onset, and its predictions
+can be many powers of ten too large. So for a short while after each onset the outputs come
+from a guarded copy of the factor, whose pivots have a high floor. The exact one learns on.
+"""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from widrow.arrays import Floats, Integers
+from widrow.errors import InputError
+from widrow.jit import inline
+from widrow.jit.math import Samples, squared
+from widrow.jit.simd import aligned_zeros, padded
+from widrow.persist.schema import Index, saved
+from widrow.rules.fir.base import FilterLearner, FilterSpec, Span, Wiener
+from widrow.rules.rls.udu_complex import ROWS, Stage, Triangle
+
+MOST_WEIGHTS = 2_500
+_ONSET = 1e6
+"""A sample with this many times the channel's recent energy is an onset."""
+_GUARD = 1e-2
+"""The guarded floor, as a share of the channel's power."""
+_WIND_UP, _ROUNDING = 1e-7, 1e-10
+"""The exact floor with forgetting and without, as a share of the channel's energy."""
+_EXACT, _GUARDED = 0, 1
+
+
+def _unpadded(fir: "FirRLS") -> Index:
+    return np.s_[..., : fir.diagonals.shape[1]]
+
+
+@dataclass(kw_only=True)
+class FirRLS(FilterLearner):
+    """The newest input is the first column: what an onset leaves open is then the last ones."""
+
+    forgetting: float
+    uppers: Samples = field(metadata=saved("upper", part=_unpadded))
+    diagonals: Floats = field(metadata=saved("diagonal"))
+    thetas: Samples = field(metadata=saved("theta"))
+    energies: Floats = field(metadata=saved("input_energies"))
+    """Each channel's weighted sum of |x|². It fades only on samples that are not zero."""
+    masses: Floats = field(metadata=saved("input_counts"))
+    """The same sum of 1."""
+    recents: Floats = field(metadata=saved("recent_energies"))
+    """The same sum of |x|², which fades by `_ONSET` over the length of the line."""
+    fade: float
+    onset: float
+    """Infinite under a penalty, which is the textbook's guard."""
+    guarded_for: Integers = field(metadata=saved("guarded_for"))
+    """How many more learned samples get their outputs from the guarded factor."""
+    _floors: Floats
+    _stage: Stage
+
+    @classmethod
+    def start(cls, spec: FilterSpec, forgetting: float, l2: float) -> "FirRLS":
+        spec = spec.in_double()
+        width, channels, dtype = spec.width, spec.channels, spec.dtype
+        if width > MOST_WEIGHTS:
+            raise InputError(
+                f"RLS takes up to {MOST_WEIGHTS:,} weights, as its cost grows with their square,"
+                f" and this filter has {width:,}. Use FrequencyLMS() or AffineProjection()."
+            )
+        return cls(
+            **spec.common(),
+            forgetting=forgetting,
+            uppers=aligned_zeros(2 * width, padded(width), dtype).reshape(2, width, -1),
+            diagonals=np.full((2, width), l2),
+            thetas=np.zeros((2, width), dtype),
+            energies=np.zeros(channels),
+            masses=np.zeros(channels),
+            recents=np.zeros(channels),
+            fade=_ONSET ** (-1 / spec.taps),
+            onset=np.inf if l2 else _ONSET,
+            guarded_for=np.zeros(1, np.int64),
+            _floors=np.zeros((2, ROWS, channels)),
+            _stage=Stage.start(width, channels, dtype),
+        )
+
+    def adopt(self, solution: Wiener) -> None:
+        super().adopt(solution)
+        roots, width = solution.upper.diagonal().real, len(self.weights)
+        self.uppers[_EXACT, :, :width] = unit = solution.upper / roots[:, None]
+        self.thetas[_EXACT] = unit @ solution.weights[::-1]
+        self.masses[:] = 1 / max(1 - self.forgetting, 1 / solution.learned)
+        share = self.masses[0] / solution.learned  # no more is remembered than learning would
+        self.diagonals[_EXACT] = share * roots**2
+        self.energies[:] = share * squared(solution.upper[:, : self.channels]).sum(axis=0)
+        self.recents[:] = self.energies / self.masses
+
+    @inline
+    def adapt(self, span: Span) -> int:
+        count, first = len(span.outputs), 0
+        while first < count and span.weight(first) == 0:  # the weights serve, and cost less
+            span.outputs[first] = span.window(first, len(self.weights)).times(self.weights)
+            first += 1
+        while first < count:
+            taken, learned = self.gather(span, first)
+            for which in range(1 + (self.guarded_for[0] > 0)):
+                self.place(span, first, taken, which)
+                self.triangle(which).take_four(self._stage)
+            for r in range(taken):
+                span.outputs[first + r] = self._stage.outputs[r]
+                if not squared(span.outputs[first + r]) < np.inf:
+                    return first + r
+            self.guarded_for[0] = max(self.guarded_for[0] - learned, 0)
+            first += taken
+        self.triangle(int(self.guarded_for[0] > 0)).write_reversed(self.weights)
+        return count
+
+    @inline
+    def gather(self, span: Span, first: int) -> tuple[int, int]:
+        """Stage all but the inputs of a group of samples, which ends where the guard changes.
+
+        Return how many samples it has, and how many of them are learned.
+        """
+        stage, taken, learned = self._stage, 0, 0
+        stage.row_weights[:], stage.forgetting[:], stage.targets[:], self._floors[:] = 0, 1, 0, 0
+        for r in range(min(ROWS, len(span.outputs) - first)):
+            newest, weight = span.window(first + r, self.channels).values, span.weight(first + r)
+            is_onset = weight > 0 and self.guarded_for[0] == 0 and self.has_onset(newest)
+            if r > 0 and (is_onset or 0 < self.guarded_for[0] == learned):
+                break
+            if is_onset:
+                self.guard()
+            taken += 1
+            if weight > 0:
+                learned += 1
+                stage.row_weights[r], stage.targets[r] = weight, span.targets[first + r]
+                stage.forgetting[r] = self.forgetting
+                self.hear(newest, weight, r)
+        return taken, learned
+
+    @inline
+    def has_onset(self, newest: Samples) -> bool:
+        found = False
+        for c in range(len(newest)):
+            found |= squared(newest[-1 - c]) > self.onset * self.recents[c]
+        return found
+
+    @inline
+    def guard(self) -> None:
+        self.guarded_for[0] = 2 * len(self.weights)
+        for k in range(len(self.weights)):
+            self.diagonals[_GUARDED, k] = self.diagonals[_EXACT, k]
+            self.thetas[_GUARDED, k] = self.thetas[_EXACT, k]
+            for j in range(self.uppers.shape[2]):
+                self.uppers[_GUARDED, k, j] = self.uppers[_EXACT, k, j]
+
+    @inline
+    def hear(self, newest: Samples, weight: float, r: int) -> None:
+        """Take a learned sample into its channels' sums, and set the floors of row r."""
+        may_wind_up = self.forgetting < 1 and self.guarded_for[0] == 0
+        for c in range(len(newest)):
+            power = squared(newest[-1 - c])
+            self.recents[c] = max(self.fade * self.recents[c] + power, 1e-250)
+            if power > 0:
+                self.energies[c] = self.forgetting * self.energies[c] + weight * power
+                self.masses[c] = self.forgetting * self.masses[c] + 1
+            self._floors[_EXACT, r, c] = (_WIND_UP if may_wind_up else _ROUNDING) * self.energies[c]
+            if self.guarded_for[0]:
+                self._floors[_GUARDED, r, c] = _GUARD * self.energies[c] / max(self.masses[c], 1.0)
+
+    @inline
+    def place(self, span: Span, first: int, taken: int, which: int) -> None:
+        width = len(self.weights)
+        for r in range(ROWS):
+            x, z = span.window(first + min(r, taken - 1), width).values, self._stage.rows[r]
+            for k in range(width):
+                z[k] = x[width - 1 - k]
+            for c in range(self.channels):
+                self._stage.floors[r, c] = self._floors[which, r, c]
+
+    @inline
+    def triangle(self, which: int) -> Triangle:
+        return Triangle(self.uppers[which], self.diagonals[which], self.thetas[which])

@@ -1,1 +1,0 @@
-"""Fits that any learner with a cost can take: by epochs, or by a `method` of `minimize`."""

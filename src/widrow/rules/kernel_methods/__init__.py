@@ -1,0 +1,1 @@
+"""Kernel functions, the dictionary of stored rows, and kernel RLS."""

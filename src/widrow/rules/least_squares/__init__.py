@@ -1,1 +1,0 @@
-"""The learners of `RLS` and `Kalman`: their factor, their fit and their error bars."""

@@ -1,1 +1,0 @@
-"""The support vector machine: its dual problem, two solvers, and its learners."""

@@ -1,0 +1,201 @@
+"""Taking a fresh network to a minimum of its cost, with a penalty that held-out rows choose."""
+
+import math
+from collections import deque
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from widrow.arrays import Floats
+from widrow.errors import InputError, notify
+from widrow.optimize.differentiable import Differentiable
+from widrow.optimize.directions import BFGS, LimitedBFGS
+from widrow.optimize.methods import Method
+from widrow.optimize.steps import LineSearch
+from widrow.rules.base import Epochs, Progress
+from widrow.rules.core.rows import Batch, as_dense
+from widrow.rules.core.scalers import measure_all, standardized_rows
+from widrow.rules.mlp.backprop import Network
+from widrow.rules.mlp.objective import NetworkCost
+
+# Ways down a network's cost. Each yields its steps, and the last one says whether it is done.
+
+FEW_WEIGHTS = 300
+_NEGLIGIBLE = 1e-5
+_BATCH, _FIRST_STEP, _LAST_STEP, _PATIENCE = 128, 1e-2, 2e-4, 400
+
+
+class Advance(NamedTuple):
+    point: Floats
+    value: float
+    converged: bool = False
+
+
+def quasi_newton(
+    cost: NetworkCost, point: Floats, most: int, stall: float, window: int = 10
+) -> Iterator[Advance]:
+    """BFGS, or L-BFGS for many weights. A network's cost never quite stops falling.
+
+    So stop once the last `window` iterations, and a fifth of all, have gained less than the
+    share `stall` of it.
+    """
+    objective = _objective(cost, point)
+    direction = BFGS(objective) if len(point) <= FEW_WEIGHTS else LimitedBFGS()
+    direction.restart(np.ones(len(point)))
+    search, is_free = LineSearch(objective), np.ones(len(point), np.bool_)
+    values = [objective.value(point)]
+    here = objective.point(point, values[0])
+    while here and len(values) <= most:
+        with np.errstate(all="ignore"):
+            new = search.take(here, direction.propose(here, is_free), 1.0)
+            if new:
+                direction.learn(new.x - here.x, new.gradient - here.gradient)
+        here, lag = new or here, window + len(values) // 5
+        values.append(here.value)
+        fall = values[-1 - lag] - here.value if len(values) > lag else math.inf
+        is_done = not new or fall < stall * cost.excess(here.value) + _NEGLIGIBLE
+        yield Advance(here.x, here.value, is_done)
+        if is_done:
+            return
+
+
+def adam(
+    cost: NetworkCost, judge: NetworkCost, point: Floats, most: int, random: np.random.Generator
+) -> Iterator[Advance]:
+    """Kingma and Ba's method, an epoch a step. The step size falls whenever `judge` stalls."""
+    mean, square, count = np.zeros_like(point), np.zeros_like(point), 0
+    step_size, best, least, gained_at = _FIRST_STEP, point, math.inf, 0
+    batches = -(-len(cost) // min(max(_BATCH, len(cost) // 1_000), 8 * _BATCH))
+    for _ in range(most):
+        total = 0.0
+        for places in np.array_split(random.permutation(len(cost)), batches):
+            batch, count = cost.part(places), count + 1
+            total += batch.value(point) * len(places)
+            gradient = batch.gradient(point)
+            mean += 0.1 * (gradient - mean)
+            square += 0.001 * (gradient * gradient - square)
+            pace = step_size * math.sqrt(1 - 0.999**count) / (1 - 0.9**count)
+            point = point - pace * mean / (np.sqrt(square) + 1e-10)
+        error = judge.error(point)
+        gained_at = count if error + 1e-3 * judge.excess(error) + _NEGLIGIBLE < least else gained_at
+        best, least = (point, error) if error < least else (best, least)
+        if count - gained_at >= max(_PATIENCE, 2 * batches, count // 10):
+            step_size, gained_at = step_size / 3, count
+        if step_size < _LAST_STEP:
+            yield Advance(best, cost.value(best), converged=True)
+            return
+        yield Advance(point, total / len(cost))
+
+
+def by_method(cost: NetworkCost, point: Floats, method: Method) -> Iterator[Advance]:
+    """Take the path of one of `minimize`'s methods."""
+    result = method.run(_objective(cost, point), point)
+    yield from map(Advance, result.path[1:-1], result.costs[1:-1])
+    yield Advance(result.x, result.value, result.converged)
+
+
+def _objective(cost: NetworkCost, point: Floats) -> Differentiable:
+    high = np.full(len(point), np.inf)
+    return Differentiable(cost.value, cost.gradient, -high, high)
+
+
+_L2S = 1e-4, 0.03, 0.3, 3.0, 10.0, 30.0, 100.0
+_FEW_ROWS, _MANY_ROWS = 50, 5_000
+"""Under the first, none can be held out. Over the second, Adam is quicker than L-BFGS."""
+_MOST_ITERATIONS, _MOST_EPOCHS = 10_000, 1_000
+_TRIAL_WORK = 3e8
+"""Rows × weights × iterations, for each penalty that is tried."""
+
+
+def fit(
+    network: Network, batch: Batch, epochs: Epochs, l2: float | None, seed: int
+) -> Iterator[Progress]:
+    """A count of `epochs` or a `method` asks for one descent on all rows, so none are held out."""
+    random = np.random.default_rng([seed, epochs.seed])
+    size = sum(layer.size for layer in network.layers())
+    is_small = size <= FEW_WEIGHTS and len(batch.scores) <= _MANY_ROWS
+    cost = _cost(network, batch, np.float64 if is_small or epochs.method else np.float32)
+    cost.l2, point = _L2S[0] if l2 is None else l2, cost.random_point(random)
+    if cost.value(point) == math.inf:
+        raise InputError("The network overflows on these rows. Leave `standardize` on.")
+    if epochs.method is not None:
+        method = Method(epochs.method, max_iterations=epochs.count, seed=epochs.seed)
+        name, steps = f'`method="{method.method}"`', by_method(cost, point, method)
+    elif len(cost) > _MANY_ROWS:
+        judge, trial = (cost, cost) if epochs.count else _split(cost, 0.1, random)
+        name, steps = "Adam", adam(trial, judge, point, epochs.count or _MOST_EPOCHS, random)
+    else:
+        if l2 is None and not epochs.count and len(cost) >= _FEW_ROWS:
+            cost.l2, point = _chosen_l2(cost, point, random)
+        name = "BFGS" if len(point) <= FEW_WEIGHTS else "L-BFGS"
+        steps = quasi_newton(
+            cost, point, epochs.count or _MOST_ITERATIONS, 0.01, _window(cost, point)
+        )
+    for count, step in enumerate(steps, 1):
+        cost.place(step.point)
+        yield _progress(step, f"{name}, with l2={cost.l2:g},", count, epochs)
+
+
+def _cost(network: Network, batch: Batch, precision: type[np.floating]) -> NetworkCost:
+    features = network.first.shape[1] - 1
+    batch = as_dense(batch, features) if network.is_dense else batch
+    places, weights = batch.learnable()
+    measure_all(network.scaler, batch)
+    if network.scales_target:
+        network.spread.settle(batch.targets[places], weights)
+    network.rows[0] = len(places)
+    with np.errstate(over="ignore"):
+        design = standardized_rows(network.scaler, batch, places, features).astype(precision)
+    return NetworkCost(network, design, batch.targets[places], weights)
+
+
+def _split(cost: NetworkCost, share: float, random: np.random.Generator) -> list[NetworkCost]:
+    """Return the cost on rows that are held out, and on the rest."""
+    held = min(int(share * len(cost)), 10_000)
+    return [cost.part(places) for places in np.split(random.permutation(len(cost)), [held])]
+
+
+def _chosen_l2(
+    cost: NetworkCost, point: Floats, random: np.random.Generator
+) -> tuple[float, Floats]:
+    """Raise the penalty for as long as held-out rows gain. Return it, and the point there.
+
+    From the other end, a strong penalty would silence units that a weak one could not wake.
+    """
+    (judge, trial), errors = _split(cost, 0.2, random), []
+    points: list[Floats] = []
+    most = int(np.clip(_TRIAL_WORK / len(cost) / len(point), 30, _MOST_ITERATIONS))
+    for trial.l2 in _L2S:
+        patience = (0.05, 10) if points else (0.01, _window(trial, point))
+        points.append(point := deque(quasi_newton(trial, point, most, *patience), 1)[0].point)
+        # A few rows judge noisily, so a penalty far from 1 has to win by more.
+        handicap = 1 + abs(math.log10(trial.l2)) / math.sqrt(len(judge))
+        errors.append(handicap * cost.excess(judge.error(point)))
+        if errors[-1] > (1.0 if trial.l2 > 1 else 2.0) * min(errors):
+            break
+    best = int(np.argmin(errors))
+    blank = cost.excess(trial.guessing_error())
+    weak, chosen = (cost.excess(trial.error(points[k])) for k in (0, best))
+    # Rows too sparse to foretell each other leave a choice between all of them and nothing.
+    if chosen > 0.75 * blank and weak < 0.1 * blank and len(point) < len(cost):
+        notify(
+            "Rows that were held out were predicted little better than by guessing, so the network"
+            " may only have memorised its rows. Give it more of them, or set `l2`."
+        )
+        best = 0
+    return _L2S[best], points[best]
+
+
+def _window(cost: NetworkCost, point: Floats) -> int:
+    """A random start may lie on a plateau. The cheaper iterations are, the more go to cross it."""
+    return int(np.clip(_TRIAL_WORK / len(cost) / len(point) / 100, 10, 100))
+
+
+def _progress(step: Advance, search: str, count: int, epochs: Epochs) -> Progress:
+    if step.converged:
+        return Progress(step.value, True, f"{search} stopped when the cost had levelled off.")
+    if count == epochs.count:
+        return Progress(step.value, False, f"{search} stopped after {count:,} epochs, as asked.")
+    message = f"{search} did not converge in {count:,} epochs. Give more `epochs`, or raise `l2`."
+    return Progress(step.value, False, message, notice=True)

@@ -1,0 +1,137 @@
+"""A network's cost over many rows, and its gradient by back-propagation through matrices."""
+
+import copy
+import math
+from typing import Any
+
+import numpy as np
+
+from widrow.arrays import Floats, Integers
+from widrow.losses import LogLoss, Poisson
+from widrow.rules.core.objective import mean_loss
+from widrow.rules.mlp.backprop import Network
+
+
+class NetworkCost:
+    """The weighted mean loss, plus l2·‖weights‖²/2 over the rows' total weight.
+
+    A point is `Network.parameters`, less the weights of features that sparse rows never use.
+    The layers compute in the precision of `design`.
+
+    If the model standardises, a loss on numbers is measured against that of guessing their mean,
+    so that `l2` means the same in any units. For squared error that standardises the targets.
+    """
+
+    def __init__(self, network: Network, design: Any, targets: Floats, weights: Floats) -> None:
+        self._columns: Any = slice(None)
+        if not isinstance(design, np.ndarray):
+            used = np.unique(design.indices)
+            design, self._columns = design[:, used], np.append(0, 1 + used)
+        self._network, self._design, self._targets = network, design, targets
+        self._shares, self._mass = weights / weights.sum(), float(weights.sum())
+        self._shapes = [layer.shape for layer in self._used_layers()]
+        self._ends = np.cumsum([0, *map(math.prod, self._shapes)]).tolist()
+        self._is_weight = np.ones(self._ends[-1])
+        for layer in self.layers(self._is_weight):
+            layer[:, 0] = 0.0
+        self._level, self._unit, self._point = network.level(), network.unit(), np.empty(0)
+        blank = targets, targets, weights
+        self._mean_loss = mean_loss.bind(network.loss, network.softmax, then=blank)
+        self._perfect, self._bias, self._scale, self.l2 = 0.0, 0.0, 1.0, 0.0
+        mean, scales = network.spread.shift[0] + network.spread.means[0], network.scales_target
+        if isinstance(network.loss, Poisson):  # its least is not 0, nor are its scores centred
+            self._perfect = self._mean_loss(np.log(targets + 1e-300), targets, self._shares)
+            mean, scales = math.log(self._shares @ targets[:, 0] or 1.0), network.scaler.adapts()
+            self._bias = network.constant * mean
+        if scales and np.ptp(targets):
+            guess = self._mean_loss(np.full(targets.shape, mean), targets, self._shares)
+            self._scale = 2 * max(guess - self._perfect, 1e-12 * abs(guess)) or 1.0
+
+    def __len__(self) -> int:
+        return len(self._targets)
+
+    def part(self, places: Integers) -> "NetworkCost":
+        """Return the cost as these rows estimate it."""
+        part, shares = copy.copy(self), self._shares[places]
+        part._design, part._targets = self._design[places], self._targets[places]
+        part._shares, part._point = shares / shares.sum(), np.empty(0)
+        return part
+
+    def layers(self, point: Floats) -> list[Floats]:
+        """Return views of the point."""
+        spans = zip(self._ends, self._ends[1:], self._shapes, strict=False)
+        return [point[start:stop].reshape(shape) for start, stop, shape in spans]
+
+    def random_point(self, random: np.random.Generator) -> Floats:
+        """Give each unit's sum a spread of about 1. The layers between have that from the start."""
+        point = np.concatenate([layer.ravel() for layer in self._used_layers()])
+        (first, *_, last), typical = self.layers(point), np.sqrt(self._shares @ self._design**2)
+        for layer, length in (first, np.linalg.norm(typical)), (last, math.sqrt(last.shape[1])):
+            layer[:, 1:] = random.normal(size=layer[:, 1:].shape) / (length or 1.0)
+        first[:, 1:] *= typical > 0
+        last[:, 0] = self._bias
+        return point
+
+    def place(self, point: Floats) -> None:
+        """Put the network at a point."""
+        self._network.place(self.layers(point), self._columns)
+
+    def value(self, point: Floats) -> float:
+        self._forward(point)
+        penalty = self.l2 / self._mass / 2 * float(point * self._is_weight @ point)
+        return self._loss + penalty
+
+    def gradient(self, point: Floats) -> Floats:
+        self._forward(point)
+        gradient: Floats = self.l2 / self._mass * self._is_weight * point
+        deltas, slopes = self._slopes * (self._unit / self._scale), self.layers(gradient)
+        deltas[np.abs(deltas) < 1e-25] = 0.0  # or they reach denormals, which are slow
+        deltas = deltas.astype(self._design.dtype)
+        for k in reversed(range(len(slopes))):
+            slopes[k][:, 0] = np.ones(len(deltas), deltas.dtype) @ deltas
+            slopes[k][:, 1:] += deltas.T @ self._inputs[k]
+            if k:
+                deltas = deltas @ self._layers[k][:, 1:]
+                deltas *= self._network.activation._slope_at(self._sums[k - 1], self._inputs[k])
+        slopes[-1][:, 0] *= self._network.constant
+        return gradient
+
+    def error(self, point: Floats) -> float:
+        """Return a mean loss with no penalty, by which to judge rows that were held out.
+
+        For probabilities that is their squared error: under log loss, one bold mistake would
+        outweigh many right answers.
+        """
+        self._forward(point)
+        if isinstance(self._network.loss, LogLoss):
+            return float(np.square(self._slopes).sum(axis=1) @ (1 / self._shares))
+        return self._loss
+
+    def excess(self, value: float) -> float:
+        """Return how far a cost or an error is above that of a perfect fit."""
+        return max(value - self._perfect / self._scale, 0.0)
+
+    def guessing_error(self) -> float:
+        """Return the `error` of a network that has learned nothing from the features."""
+        point = np.zeros(self._ends[-1])
+        self.layers(point)[-1][:, 0] = self._bias
+        return self.error(point)
+
+    def _used_layers(self) -> list[Floats]:
+        first, *rest = self._network.layers()
+        return [first[:, self._columns], *rest]
+
+    def _forward(self, point: Floats) -> None:
+        if np.array_equal(point, self._point):
+            return
+        self._point, self._layers = point, self.layers(point.astype(self._design.dtype))
+        self._inputs = [self._design]
+        self._sums: list[Floats] = []
+        for layer in self._layers:
+            if self._sums:
+                self._inputs.append(self._network.activation(self._sums[-1]))
+            self._sums.append(self._inputs[-1] @ np.ascontiguousarray(layer[:, 1:].T))
+            self._sums[-1] += layer[:, 0]
+        self._slopes = self._level + self._unit * self._sums[-1].astype(float, order="C")
+        loss = self._mean_loss(self._slopes, self._targets, self._shares)
+        self._loss = loss / self._scale if math.isfinite(loss) else math.inf

@@ -1,1 +1,0 @@
-"""The multilayer perceptron: its learner, and its fit."""

@@ -1,0 +1,1 @@
+"""Logistic and Poisson regression, and any smooth loss, by Newton's method."""

@@ -1,0 +1,1 @@
+"""Least squares: recursive, windowed, batch, and the Kalman filter."""

@@ -1,0 +1,1 @@
+"""Stochastic gradient descent: LMS, the delta rule, the perceptron and their kin."""

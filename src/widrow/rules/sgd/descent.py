@@ -1,0 +1,251 @@
+"""Gradient descent on one row at a time: the learner behind SGD, LMS and their kin."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from widrow.activations import Step
+from widrow.arrays import Floats
+from widrow.errors import DivergenceError
+from widrow.jit import inline, kernel
+from widrow.jit.math import copy
+from widrow.losses import LogLoss, Loss, Squared, to_negative_gradients
+from widrow.persist.schema import saved
+from widrow.rules.base import Epochs, Problem, Progress, Rule
+from widrow.rules.core.epochs import Patience, Stepper, run_epochs
+from widrow.rules.core.rows import Batch, Row, is_usable
+from widrow.rules.core.scalers import measure_all, scaler_for
+from widrow.schedules import Schedule, VariableStep, as_schedule, number_or_schedule
+from widrow.settings import brief, validate
+
+
+@dataclass(kw_only=True)
+class Descent(Stepper):
+    """w ← w + η·g·z, where g = -∂L/∂v and z is the row as the scaler gives it.
+
+    The weights belong to the standardised features, so they keep their meaning as the
+    statistics settle. Subclasses change how `move` takes the step.
+    """
+
+    schedule: Schedule
+    softmax: bool
+    runaway_floor: float
+    runaway_factor: float
+    measures: bool = True
+    """False while a fit holds the statistics still."""
+    updates: Floats = field(metadata=saved("updates"))
+    largest_target: Floats = field(metadata=saved("max_target"))
+    largest_gain: Floats = field(metadata=saved("max_gain"))
+    """The most that a unit step has moved a row's own score: 1/this is a stable step."""
+    _descents: Floats
+
+    @staticmethod
+    def fields_for(problem: Problem, step_size: float | Schedule, loss: Loss) -> dict[str, Any]:
+        """Return the fields of a fresh `Descent`."""
+        # On raw features `start` is the first weights. Scaled ones have no units yet, so
+        # there it stays as the origin.
+        raw = not problem.standardize
+        centre = problem.intercept and not problem.sparse
+        return (replace(problem, start=None) if raw else problem).common(loss) | {
+            "scaler": scaler_for(problem.features, scale=not raw, centre=centre),
+            "schedule": as_schedule(step_size),
+            "softmax": problem.outputs > 1 and loss == LogLoss(),
+            "runaway_floor": loss.runaway[0],
+            "runaway_factor": loss.runaway[1],
+            "weights": problem.starting_weights() if raw else problem.zeros(),
+            "updates": np.zeros(1),
+            "largest_target": np.zeros(1),
+            "largest_gain": np.zeros(1),
+            "_descents": np.zeros(problem.outputs),
+        }
+
+    @inline
+    def predict(self, x: Row, scores: Floats) -> None:
+        z = self.scaler.standardized(x)
+        for k in range(len(scores)):
+            scores[k] = self.offset(x, k) + self.reported_score(z, k)
+
+    @inline
+    def update(self, x: Row, targets: Floats, weight: float, scores: Floats) -> None:
+        if self.measures:
+            self.scaler.measure(x)
+        z, g = self.scaler.standardized(x), self._descents
+        rescore = self.scaler.adapts() or self.averages()
+        for k in range(len(g)):
+            g[k] = self.offset(x, k) + self.score(z, k) if rescore else scores[k]
+            self.largest_target[0] = max(self.largest_target[0], abs(targets[k]))
+        if self.rows[0] == 1:  # a start far from the targets is not a divergence
+            self.largest_target[0] = max(self.largest_target[0], abs(scores[0]))
+        to_negative_gradients(self.loss, self.softmax, g, targets, self.weigh(z, weight))
+        self.move(z, g)
+
+    @inline
+    def weigh(self, z: Row, weight: float) -> float:
+        """Return the factor on this row's gradient, and note how far it can move a score."""
+        length = self.constant + z.energy()
+        if self.normalizes():
+            weight = weight / length if length > 0 else 0.0
+        self.largest_gain[0] = max(self.largest_gain[0], weight * length)
+        return weight
+
+    @inline
+    def move(self, z: Row, g: Floats) -> None:
+        """Step each output k along g[k]·z."""
+        step_size = self.next_step_size()
+        for k in range(len(g)):
+            self.add_row(self.weights[k], z, step_size * g[k])
+
+    @inline
+    def next_step_size(self) -> float:
+        self.updates[0] += 1
+        return float(self.schedule.at(self.updates[0] - 1))
+
+    @inline
+    def coming_step_size(self) -> float:
+        """Return the step that the next row's own gradient takes at once."""
+        return float(self.schedule.at(self.updates[0]))
+
+    @inline
+    def add_row(self, w: Floats, z: Row, gain: float) -> None:
+        w[0] += gain * self.constant
+        z.add_to(w[1:], gain)
+
+    @inline
+    def score(self, z: Row, k: int) -> float:
+        """Return the score under the weights that are being moved."""
+        return float(self.weights[k, 0] + z.dot(self.weights[k, 1:]))
+
+    @inline
+    def reported_score(self, z: Row, k: int) -> float:
+        """Return the score under the weights that the user sees."""
+        return self.score(z, k)
+
+    @inline
+    def report(self, k: int, w: Floats) -> None:
+        """Write the weights that the user sees, on the scaler's features."""
+        copy(self.weights[k], w)
+
+    @inline
+    def normalizes(self) -> bool:
+        return False
+
+    @inline
+    def averages(self) -> bool:
+        return False
+
+    @inline
+    def solve(self, k: int, w: Floats) -> None:
+        self.report(k, w)
+        self.scaler.unscale(w)
+        self.scaler.unshift(w)
+
+    @inline
+    def is_diverging(self, x: Row, targets: Floats, gain: float, scores: Floats) -> bool:
+        if self.runaway_floor == math.inf:
+            return False
+        is_tamed = self.scaler.adapts() or self.normalizes()
+        for k in range(len(scores)):
+            size, largest = abs(scores[k]), max(self.largest_target[0], abs(targets[k]))
+            largest = largest if self.rows[0] else max(largest, size)
+            limit = self.runaway_floor + self.runaway_factor * largest
+            if not is_tamed:
+                size += (
+                    self.coming_step_size()
+                    * gain
+                    * abs(self.loss.negative_gradient(scores[k], targets[k]))
+                )
+            elif size > limit:  # a wild feature gives a wild score too, but not a wild step
+                size /= math.sqrt(1 + self.scaler.standardized(x).energy())
+            if not size <= limit:
+                return True
+        return False
+
+    @property
+    def joint(self) -> bool:
+        return self.softmax
+
+    def linear_state(self) -> list[Floats]:
+        """Return the arrays that scale with the scores."""
+        return [self.origin, self.weights]
+
+    def warm_start(self, targets: Floats, scores: Floats, row_weights: Floats) -> None:
+        super().warm_start(targets, scores, row_weights)
+        self.updates[0], self.largest_target[0] = len(targets), np.abs(targets).max()
+
+    def negate_output(self, k: int) -> None:
+        for array in self.linear_state():
+            array[k] *= -1
+
+    def add_class(self, k: int) -> None:
+        if self.softmax and k == 2:  # scores of ∓v/2 keep the odds that v gave two classes
+            for array in self.linear_state():
+                array[:2] /= 2
+
+    def stable_step(self, batch: Batch, start: int) -> float:
+        """Return a step at which no row overshoots, up to the batch's end. Spoils the state."""
+        _survey(self, batch, start)
+        return float(1 / (self.largest_gain[0] * self.loss.steepest(self.largest_target[0])))
+
+
+@kernel
+def _survey(learner: Descent, batch: Batch, start: int) -> None:
+    for i in range(start, len(batch.scores)):
+        x = batch.rows.row(i)
+        if batch.weight(i) > 0 and is_usable(x):
+            if learner.measures:
+                learner.scaler.measure(x)
+            learner.weigh(learner.scaler.standardized(x), batch.weight(i))
+            learner.largest_target[0] = max(learner.largest_target[0], abs(batch.targets[i, 0]))
+
+
+# What the rules with a step size share.
+
+
+class StepRule(Rule):
+    """A rule that has a `step_size`, and can begin from any weights."""
+
+    step_size: float | Schedule
+    takes_start = True
+
+    def diverged(self, row: int, stable_step: float, other_rule: str) -> DivergenceError:
+        if not 0 < stable_step < math.inf:
+            return super().diverged(row, stable_step, other_rule)
+        unit = 10.0 ** (math.floor(math.log10(stable_step)) - 1)
+        stable = float(f"{math.floor(stable_step / unit) * unit:.2g}")
+        remedy = (
+            f"step_size={brief(self.step_size)} is too large for this input."
+            f" Use less than {stable:g}, or {other_rule}."
+        )
+        return DivergenceError(type(self).__name__, row, remedy, stable)
+
+
+@dataclass(frozen=True)
+class GradientRule(StepRule):
+    """A rule whose first setting is its step size, and which fits a table by epochs."""
+
+    step_size: float | Schedule
+
+    def __post_init__(self) -> None:
+        validate(self, step_size=number_or_schedule)
+
+    def filter_only(self) -> str | None:
+        return "VariableStep" if isinstance(self.step_size, VariableStep) else super().filter_only()
+
+    def fit(self, learner: Descent, batch: Batch, epochs: Epochs) -> Iterator[Progress]:
+        # The cost has one optimum only if the features' units hold still.
+        measure_all(learner.scaler, batch)
+        learner.measures = False
+        patience = self._patience(learner.loss)
+        yield from run_epochs(self, learner, batch, epochs, patience)
+        learner.measures = True
+
+    def _patience(self, loss: Loss) -> Patience:
+        # A perceptron's count of mistakes wanders until it drops to zero.
+        return Patience(epochs=math.inf) if loss == Squared(Step()) else Patience()
+
+    def divergence(self, learner: Descent, batch: Batch, row: int) -> DivergenceError:
+        stable = learner.stable_step(batch, row if learner.measures else 0)
+        return self.diverged(row, stable, "the default rule, which has no step size")

@@ -1,0 +1,172 @@
+"""Averaged implicit SGD: the tuning-free rule for many features."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from widrow.activations import sigmoid
+from widrow.arrays import Floats
+from widrow.jit import inline
+from widrow.losses import LogLoss, Loss, implicit_step, smooth_loss
+from widrow.persist.schema import saved
+from widrow.rules.base import Epochs, Problem, Progress, Rule
+from widrow.rules.core.epochs import Patience, Stepper, run_epochs
+from widrow.rules.core.rows import Batch, Row
+from widrow.rules.core.scalers import Centred, Scaled, unscale_all
+from widrow.settings import optional, validate
+
+
+@dataclass(frozen=True)
+class ImplicitSGD(Rule):
+    """Gradient descent with no step size: the default for sparse or very wide input.
+
+        w ← w + g·d,   g = -L′(the score after this step),   d[j] = η[j]·(x[j] - mean[j])/s[j]²
+
+    Taking the slope after the step keeps any η stable, so η starts large and falls with
+    each feature's count. The model uses a running mean of the weights, which trails a
+    drifting stream. Costs O(features) a row, and O(non-zeros) on sparse rows.
+
+    >>> x = np.random.default_rng(0).uniform(0, 1e6, 2000)
+    >>> model = wd.Regressor(ImplicitSGD())
+    >>> _ = model.learn(x, 3 * x + 7)
+    >>> model.weights.round(3)
+    array([3.])
+    """
+
+    loss: Loss | None = None
+    takes_start = True
+
+    def __post_init__(self) -> None:
+        validate(self, loss=optional(smooth_loss))
+
+    def start(self, problem: Problem) -> "AveragedImplicitSGD":
+        loss = problem.loss(self.loss)
+        centre = problem.standardize and problem.intercept and not problem.sparse
+        logistic = loss == LogLoss()
+        # Averaging calms large steps only for a feature that has many rows, and most IDs have few.
+        usual = 8.0 if logistic else 4.0, 30.0
+        first_step, plateau = (3.0, 3.0) if logistic and problem.hashed else usual
+        return AveragedImplicitSGD(
+            **problem.common(loss),
+            scaler=(Centred if centre else Scaled).start(problem.features),
+            logistic=logistic,
+            first_step=first_step,
+            plateau=plateau,
+            weights=problem.zeros(),
+            trails=problem.zeros(),
+            mass=np.zeros(1),
+            entries=np.zeros(1),
+            mean_weight=np.zeros(1),
+            gains=np.ones(problem.outputs),
+            gain_curvatures=np.zeros(problem.outputs),
+            _direction=np.zeros(problem.features),
+        )
+
+    def fit(self, learner: Stepper, batch: Batch, epochs: Epochs) -> Iterator[Progress]:
+        return run_epochs(self, learner, batch, epochs, Patience())
+
+
+@dataclass(kw_only=True)
+class AveragedImplicitSGD(Stepper):
+    """The mean of the weights, with weight t² on step t, is weights - trails/mass."""
+
+    scaler: Scaled = field(metadata=saved("scaler"))
+    logistic: bool
+    first_step: float
+    plateau: float
+    """With k inputs a row, a feature's nth step is first_step/(k·√(1 + n/(plateau·k)))."""
+    trails: Floats = field(metadata=saved("average_corrections"))
+    mass: Floats = field(metadata=saved("average_weight_sum"))
+    entries: Floats = field(metadata=saved("nonzero_inputs"))
+    """The count of non-zero inputs in all rows, the constant included."""
+    mean_weight: Floats = field(metadata=saved("mean_sample_weight"))
+    gains: Floats = field(metadata=saved("calibration_scales"))
+    """Large steps inflate logistic weights and averaging doesn't undo it. This factor does."""
+    gain_curvatures: Floats = field(metadata=saved("calibration_curvatures"))
+    _direction: Floats
+
+    @inline
+    def predict(self, x: Row, scores: Floats) -> None:
+        z = self.scaler.shifted(x)
+        for k in range(len(scores)):
+            w, trail = self.weights[k], self.trails[k]
+            mean = w[0] + z.dot(w[1:]) - (trail[0] + z.dot(trail[1:])) / max(self.mass[0], 1.0)
+            scores[k] = self.offset(x, k) + self.gains[k] * mean
+
+    @inline
+    def update(self, x: Row, targets: Floats, weight: float, scores: Floats) -> None:
+        t = float(self.rows[0])
+        self.mean_weight[0] += (weight - self.mean_weight[0]) / t
+        share = weight / self.mean_weight[0]  # only the ratios of sample weights matter
+        self.scaler.measure(x)
+        z = self.scaler.shifted(x)
+        bias_step, reach = self.aim(z)
+        d = z.with_values(self._direction)
+        for k in range(len(scores)):
+            w, trail, offset = self.weights[k], self.trails[k], self.offset(x, k)
+            m = offset + w[0] + z.dot(w[1:])
+            g = share * implicit_step(self.loss, m, share * reach, targets[k])
+            w[0] += g * bias_step
+            trail[0] += self.mass[0] * g * bias_step
+            d.add_to(w[1:], g)
+            d.add_to(trail[1:], self.mass[0] * g)
+            if self.logistic:
+                self.calibrate(k, scores[k] - offset, sigmoid(scores[k]), targets[k], share)
+        self.mass[0] += t * t
+
+    @inline
+    def aim(self, z: Row) -> tuple[float, float]:
+        """Write the direction d. Return the bias's part of it, and how far it moves z's score."""
+        self.entries[0] += self.constant
+        count = 0
+        for value in z.values:
+            count += value != 0
+        self.entries[0] += count
+        per_row = max(self.entries[0], 1.0) / self.rows[0]
+        initial, fall = self.first_step / per_row, 1 / (self.plateau * per_row)
+        scaler, d = self.scaler, self._direction
+        for entry in range(len(z.values)):
+            j = int(z.feature(entry))
+            n, squares = scaler.nonzeros[j], scaler.squares[j]
+            step = initial * n / (squares * math.sqrt(1 + n * fall)) if squares > 0 else 0.0
+            d[entry] = step * (z.values[entry] - scaler.mean_of(j))
+        # Summing in the loop above would let the arrays' addresses decide the rounding.
+        bias_step = reach = self.constant * initial / math.sqrt(1 + self.rows[0] * fall)
+        for entry in range(len(z.values)):
+            mean = scaler.mean_of(int(z.feature(entry)))
+            reach += d[entry] * (z.values[entry] - mean)
+            bias_step -= d[entry] * mean
+        return bias_step, reach
+
+    @inline
+    def calibrate(self, k: int, score: float, q: float, y: float, share: float) -> None:
+        """Take a damped Newton step on the logarithm of the gain."""
+        slope = share * (y - q) * score
+        faded = self.gain_curvatures[k] * (1 - 1 / self.rows[0]) ** 4
+        self.gain_curvatures[k] = faded + share * q * (1 - q) * score**2
+        self.gains[k] *= math.exp(slope / (10 + self.gain_curvatures[k] + abs(slope)))
+
+    @inline
+    def solve(self, k: int, w: Floats) -> None:
+        for j in range(len(w)):
+            w[j] = self.gains[k] * (self.weights[k, j] - self.trails[k, j] / max(self.mass[0], 1.0))
+        self.scaler.unshift(w)
+
+    def place(self, weights: Floats) -> None:
+        super().place(weights)
+        unscale_all(self.scaler, self.weights)
+
+    def warm_start(self, targets: Floats, scores: Floats, row_weights: Floats) -> None:
+        super().warm_start(targets, scores, row_weights)
+        count, chances = len(targets), sigmoid(scores)
+        self.mass[0], self.mean_weight[0] = count**3 / 3, row_weights.mean()
+        self.entries[0] = count * self.constant + self.scaler.nonzeros.sum()
+        # Fading leaves a fifth of what the rows bring.
+        self.gain_curvatures[:] = (chances * (1 - chances) * scores**2).sum(axis=0) / 5
+
+    def negate_output(self, k: int) -> None:
+        super().negate_output(k)
+        self.weights[k] *= -1
+        self.trails[k] *= -1

@@ -1,1 +1,0 @@
-"""The learners of the rules with a step size."""
