@@ -19,10 +19,6 @@ from widrow.rules.base import Progress, Rule
 from widrow.rules.core.learner import predict_batch
 from widrow.rules.core.rows import Batch
 from widrow.rules.core.shards import Shards
-from widrow.rules.newton import irls as newton_fit
-from widrow.rules.newton.newton import Newton
-from widrow.rules.rls import batch as refined
-from widrow.rules.rls.rls import RLS
 from widrow.settings import brief, instance
 
 M = TypeVar("M", bound=Model)
@@ -75,10 +71,8 @@ def _check_options(options: Options) -> None:
 
 
 def _solver(rule: Rule) -> Callable[[Any, Shards], Iterator[Progress]]:
-    if isinstance(rule, Newton):
-        return newton_fit.fit
-    if isinstance(rule, RLS) and rule == RLS(l2=rule.l2):
-        return refined.fit
+    if solver := rule.shard_solver():
+        return solver
     raise InputError(
         f"{brief(rule)} can't be fitted in parts. Give the model `rule=RLS()`, with no forgetting"
         " or window, or `rule=Newton()`, with any smooth loss."

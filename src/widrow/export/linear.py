@@ -4,22 +4,18 @@ In the user's units, the bias and the weight of a column with a large offset wou
 take the digits with them.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
 from widrow.arrays import Floats
 from widrow.errors import InputError
 from widrow.export.header import check_size
 from widrow.models.state import State
 from widrow.rules.base import Rule
-from widrow.rules.core.learner import Learner, predict_batch
+from widrow.rules.core.learner import Learner, LinearLearner, as_linear, predict_batch
 from widrow.rules.core.rows import Batch, DenseRows
-from widrow.rules.core.scalers import Centred
-from widrow.rules.newton.newton import OnlineNewton
-from widrow.rules.rls.base import RLSBase
-from widrow.rules.svm.svm import sharpness
+from widrow.rules.protocols import Moderated, score_scale
 from widrow.settings import brief
 
 
@@ -38,45 +34,23 @@ class Linear:
         shifted = state.columns.numeric_count + len(state.columns.products)
         learner, coefficients = state.learner, state.coefficients()
         check_size(coefficients.size, "Use fewer columns or classes.")
-        shift, doubt = _shift(learner, state.columns.features).copy(), None
+        reference, doubt = as_linear(learner).reference_row(), None
+        shift = np.zeros(state.columns.features) if reference is None else reference.copy()
         shift[features[shifted:]] = 0.0
-        if isinstance(learner, OnlineNewton) and learner.is_cautious():
+        if isinstance(learner, Moderated) and learner.is_moderating():
             size = coefficients.size * (coefficients.shape[1] + 3) // 2
             check_size(size, "Use fit or `batch`, after which a model needs only its weights.")
-            doubt, learner = (
-                _doubt(learner, shift, features),
-                replace(learner, matches_moments=False),
-            )
+            doubt, learner = learner.variance_roots(shift, features), learner.unmoderated()
         scores = np.zeros((1, len(coefficients)))
         predict_batch(learner, Batch(DenseRows(shift[None]), scores, np.empty(0), scores))
-        slopes = sharpness(learner) * coefficients[:, 1:][:, features]
+        slopes = score_scale(learner) * coefficients[:, 1:][:, features]
         weights = np.column_stack([scores[0], slopes])
         return cls(shift[features[:shifted]], weights, doubt)
 
 
 def check_linear(learner: Learner, rule: Rule) -> None:
-    if not learner.has_weights:
+    if not isinstance(learner, LinearLearner):
         raise InputError(
             f"{brief(rule)} is not linear in its features, so it can't be exported."
             " Use a linear `rule`; `degree` and `interactions` let it curve."
         )
-
-
-def _shift(learner: Learner, features: int) -> Floats:
-    """Return the row that the learner itself measures from."""
-    if isinstance(learner, RLSBase):
-        return learner.pile.of(0).shift[1:]
-    scaler = getattr(learner, "scaler", None)
-    return scaler.shift if isinstance(scaler, Centred) else np.zeros(features)
-
-
-def _doubt(belief: OnlineNewton, shift: Floats, features: list[int]) -> Floats:
-    """Return each R, such that ‖Rz‖² is the score's variance, xᵀ(UᵀDU)⁻¹x, for the belief's x."""
-    to_belief = np.eye(1 + len(shift))[:, [0, *(1 + feature for feature in features)]]
-    to_belief[:, 0] = belief.constant, *(shift - _shift(belief, len(shift)))
-    triangles = []
-    for upper, pivots in zip(belief.factors.uppers, belief.factors.diagonals, strict=True):
-        rows = solve_triangular(upper[:, : len(upper)], to_belief, trans="T", unit_diagonal=True)
-        scales = np.divide(1, np.sqrt(pivots), out=np.zeros(len(pivots)), where=pivots > 0)
-        triangles.append(np.linalg.qr(rows * scales[:, None], mode="r"))
-    return np.array(triangles)

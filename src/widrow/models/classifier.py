@@ -19,10 +19,10 @@ from widrow.models.labels import Labels, check_count, label_array
 from widrow.models.metrics import ClassScorer
 from widrow.models.state import State
 from widrow.models.tabular import Model, Outcome
-from widrow.rules.base import Problem, Rule
-from widrow.rules.core.learner import predict_batch
+from widrow.rules.base import Rule
+from widrow.rules.core.learner import Problem, predict_batch
 from widrow.rules.newton.newton import Newton
-from widrow.rules.svm.svm import sharpness
+from widrow.rules.protocols import score_scale
 from widrow.settings import brief
 
 
@@ -106,7 +106,7 @@ class Classifier(Model):
         batch = feed.batch(np.full((feed.count, len(feed.state.learner.origin)), np.nan))
         with self._scratch_lock:
             predict_batch(feed.state.learner, batch)
-        return self._by_class(feed.state, batch.scores.T).T / sharpness(feed.state.learner)
+        return self._by_class(feed.state, batch.scores.T).T / score_scale(feed.state.learner)
 
     def _probabilities(self, feed: EncodedBatch, answers: Floats) -> Floats:
         return answers[:, 1:][:, self._labels(feed.state).order()]

@@ -15,6 +15,7 @@ from widrow.models.batch import EncodedBatch
 from widrow.models.forecast import compounded_noise
 from widrow.models.state import State
 from widrow.rules.core.rows import DenseRows, dense_parts
+from widrow.rules.protocols import HasCovariance, covariance_of
 from widrow.rules.rls.covariance import Covariance
 from widrow.rules.rls.statistics import COUNT, FRACTIONS, MASS
 from widrow.settings import brief
@@ -34,8 +35,9 @@ def summarize(state: State, estimates: Floats, outputs: Any, title: str) -> Summ
         classes = [labels.places[k] for k in labels.order()]
         groups = [f"weight for {label}" for label in classes[len(classes) == 2 :]]
     errors, caveat = np.full(estimates.shape, np.nan), _caveat(state)
-    found: dict[str, Any] = {"r_squared": math.nan if labels else learner.r_squared()}
-    if evidence := learner.evidence():
+    r_squared = learner.r_squared() if isinstance(learner, HasCovariance) else math.nan
+    found: dict[str, Any] = {"r_squared": math.nan if labels else r_squared}
+    if evidence := covariance_of(learner):
         blends, rows = contrasts(columns), errors.reshape(-1, estimates.shape[-1])
         is_reference = np.count_nonzero(blends, axis=1) == 0
         for k, row in zip(np.atleast_1d(outputs), rows, strict=True):
@@ -73,7 +75,7 @@ def remark_on(state: State, title: str) -> Summary:
 def reach_of_intervals(feed: EncodedBatch, level: float) -> Floats:
     """Return how far each row's prediction interval reaches to either side."""
     learner, rule = feed.state.learner, brief(feed.state.rule)
-    evidence = learner.evidence()
+    evidence = covariance_of(learner)
     if not learner.loss.in_target_units:
         raise InputError(f"{rule} gives no intervals: they need the plain squared loss.")
     if evidence is None or learner.no_std_errors_reason():
@@ -93,7 +95,7 @@ def reach_of_intervals(feed: EncodedBatch, level: float) -> Floats:
 
 
 def _caveat(state: State) -> str:
-    evidence = state.learner.evidence()
+    evidence = covariance_of(state.learner)
     is_misfit = state.labels is not None and evidence is not None and evidence.has_noise
     return state.learner.no_std_errors_reason() or _LABELS * is_misfit
 

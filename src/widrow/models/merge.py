@@ -13,8 +13,7 @@ from widrow.io.table import Coded, Column, Table
 from widrow.models.metrics import ClassScorer, RegressionScorer
 from widrow.models.state import State
 from widrow.rules.base import Rule
-from widrow.rules.rls.rls import RLS, LeastSquares
-from widrow.rules.rls.statistics import ORIGIN, RSS, StatsStack, insert_rows
+from widrow.rules.protocols import Mergeable
 from widrow.settings import brief
 
 
@@ -22,7 +21,7 @@ def check_settings(rule: Rule, options: Options) -> None:
     if options.lags or options.hashed:
         why = "`lags` tie each row to those before it" if options.lags else "`hashed` rules out RLS"
         raise InputError(f"{why}, so the models can't merge exactly. Let one learn all the rows.")
-    if not (isinstance(rule, RLS) and rule == RLS(l2=rule.l2)):
+    if not rule.can_merge():
         raise InputError(
             f"{brief(rule)} depends on the order of the rows, so it can't merge exactly."
             " Use RLS with no forgetting or window, or let one model learn all the rows."
@@ -41,14 +40,9 @@ def merged(first: State, second: State) -> State:
     places = _make_room(state.columns, second.columns)
     state.resize()
     ours, outputs = state.learner, _matching_outputs(state, second)
-    assert isinstance(ours, LeastSquares)
-    assert isinstance(theirs, LeastSquares)
-    translation = _translation(state.columns, second.columns, places)
-    for k, other in enumerate(outputs):
-        _add(ours.pile, k, theirs.pile, other, translation)
-    for k in range(len(ours.unseen.totals)):
-        _add(ours.unseen, k, theirs.unseen, k, translation)
-    ours.rows += theirs.rows
+    assert isinstance(ours, Mergeable)
+    assert isinstance(theirs, Mergeable)
+    ours.merge(theirs, outputs, _translation(state.columns, second.columns, places))
     state.rows_fitted += second.rows_fitted
     state.head.totals += second.head.totals
     if isinstance(state.head, RegressionScorer) and isinstance(second.head, RegressionScorer):
@@ -57,17 +51,6 @@ def merged(first: State, second: State) -> State:
     elif isinstance(state.head, ClassScorer) and isinstance(second.head, ClassScorer):
         state.head.counts += second.head.counts[outputs if len(outputs) > 1 else slice(None)]
     return state
-
-
-def _add(pile: StatsStack, k: int, source: StatsStack, i: int, translation: Floats) -> None:
-    """Insert the rows of another factor. Row 0 holds the means, so it alone feels the shifts."""
-    ours, theirs = pile.of(k), source.of(i)
-    upper, pivots, theta = theirs.factor
-    rows, targets = (np.triu(upper, 1) + np.eye(len(upper))) @ translation, theta.copy()
-    rows[0] += theirs.shift @ translation - ours.shift
-    targets[0] += theirs.totals[ORIGIN] - ours.totals[ORIGIN]
-    ours.totals[RSS:] += theirs.totals[RSS:]
-    insert_rows(pile, k, rows * np.sqrt(pivots)[:, None], targets * np.sqrt(pivots))
 
 
 def _make_room(columns: Columns, other: Columns) -> Integers:

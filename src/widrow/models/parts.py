@@ -8,8 +8,7 @@ from widrow.arrays import Floats
 from widrow.errors import NoSuchPart
 from widrow.features.presentation import named_features, present
 from widrow.models.state import State
-from widrow.rules.mlp.backprop import Network
-from widrow.rules.svm.online import KernelSVM, LinearSVM
+from widrow.rules.protocols import HasLayers, HasSupportVectors
 
 ByClass = Callable[[State, Floats], Floats]
 """Turns an array with a row for each output into what the user sees."""
@@ -33,14 +32,14 @@ def margin(state: State | None, by_class: ByClass) -> float | Floats:
 
 
 def layers(state: State | None, by_class: ByClass) -> list[tuple[Floats, Floats]]:
-    if not (state and isinstance(state.learner, Network)):
+    if not (state and isinstance(state.learner, HasLayers)):
         raise NoSuchPart("Only an MLP has `layers`, once it has learned some rows.")
     first, *middle, last = state.learner.raw_layers()
     arranged = present(state.columns, first), *middle, np.atleast_2d(by_class(state, last))
     return [(layer[:, 0], layer[:, 1:]) for layer in arranged]
 
 
-def _machine(state: State | None, part: str) -> LinearSVM | KernelSVM:
-    if not (state and isinstance(state.learner, LinearSVM | KernelSVM)):
+def _machine(state: State | None, part: str) -> HasSupportVectors:
+    if not (state and isinstance(state.learner, HasSupportVectors)):
         raise NoSuchPart(f"Only an SVM has `{part}`, once it has learned some rows.")
     return state.learner

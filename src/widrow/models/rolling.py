@@ -15,6 +15,7 @@ from widrow.io.objects import as_table, like
 from widrow.io.table import Coded, Column, Opaque, Table, as_coded, no_such_column
 from widrow.models.regressor import Regressor
 from widrow.rules.base import Rule
+from widrow.rules.core.learner import as_linear
 from widrow.rules.core.rows import as_dense
 from widrow.rules.registry import check_for_tables, chosen_rule
 from widrow.rules.rls.rls import RLS
@@ -121,7 +122,7 @@ def history(
     order, starts = arranged(table, plan.by, times)
     problem = replace(feed.state.problem(), tick=times and times.tick)
     sample = plan.rule.start(replace(problem, most_rows=1))
-    sample.check_linear()
+    as_linear(sample)
     sample.loss.check_targets(targets[:, 0], feed.state.target)
 
     given, blends = as_dense(feed.batch(targets), problem.features), contrasts(columns)

@@ -15,9 +15,11 @@ from widrow.features.presentation import named_features
 from widrow.models.labels import Labels
 from widrow.models.metrics import ClassScorer, RegressionScorer, Scorer
 from widrow.persist.schema import learned_arrays
-from widrow.rules.base import Problem, Rule
-from widrow.rules.core.learner import Learner, solve_all
+from widrow.rules.base import Rule
+from widrow.rules.core.learner import Learner, Problem, as_linear, write_coefficients
 from widrow.rules.core.rows import LARGEST
+from widrow.rules.protocols import AddsClasses
+from widrow.settings import brief
 
 
 @dataclass
@@ -67,7 +69,7 @@ class State:
             if swapped:
                 assert isinstance(self.head, ClassScorer)
                 self.head.counts[:] = self.head.counts[::-1]
-                self.learner.negate_output(0)
+                self._adding_classes().negate_output(0)
             return swapped
         before, k = learned_arrays(self.learner, ""), len(self.labels.places)
         self.labels.places.append(label)
@@ -76,9 +78,14 @@ class State:
             for name, array in learned_arrays(self.learner, "").items():
                 if len(array) != len(before[name]):
                     array[1] = array[0]
-            self.learner.negate_output(0)
-        self.learner.add_class(k)
+            self._adding_classes().negate_output(0)
+        self._adding_classes().add_class(k)
         return False
+
+    def _adding_classes(self) -> AddsClasses:
+        if not isinstance(self.learner, AddsClasses):
+            raise InputError(f"{brief(self.rule)} can't add a class. List them all in `classes`.")
+        return self.learner
 
     def target_range(self) -> tuple[float, float]:
         """Return the least and the greatest number that may be learned as a target."""
@@ -87,9 +94,8 @@ class State:
 
     def coefficients(self) -> Floats:
         """Return outputs × (1 + features), in the learner's order."""
-        self.learner.check_linear()
         out = np.empty((len(self.learner.origin), 1 + self.columns.features))
-        solve_all(self.learner, out)
+        write_coefficients(as_linear(self.learner), out)
         return out
 
     def problem(self) -> Problem:

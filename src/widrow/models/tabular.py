@@ -27,7 +27,7 @@ from widrow.models.single_row import SingleRowPath
 from widrow.models.state import State, arranged_start
 from widrow.optimize.result import Result
 from widrow.rules.base import Epochs, Progress, Rule
-from widrow.rules.core.learner import Nonlinear, predict_batch
+from widrow.rules.core.learner import LinearLearner, Nonlinear, as_linear, predict_batch
 from widrow.rules.core.method_fit import fit_by
 from widrow.rules.registry import check_for_tables, chosen_rule
 from widrow.rules.sgd.implicit import ImplicitSGD
@@ -63,7 +63,7 @@ class Learned:
 
         if not (self._state and self.rows_seen):
             raise InputError("The model has learned no rows, so there is nothing to summarise.")
-        if not self._state.learner.has_weights:
+        if not isinstance(self._state.learner, LinearLearner):
             return remark_on(self._state, self._title())
         with self._scratch_lock:
             estimates, count = self._presented(self._state), len(self._state.learner.origin)
@@ -229,7 +229,7 @@ class Model(Learned):
         feed, targets = self._feed(self._state, X, y, sample_weight)
         state = feed.state
         if history:
-            state.learner.check_linear()
+            as_linear(state.learner)
         earlier = state.head.totals.copy()
         state.head.totals[:] = 0.0
         outcome = self._learn(feed, targets, history)

@@ -1,71 +1,17 @@
 """What a rule is: frozen settings that start a `Learner`, which holds the state and the maths."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
-import numpy as np
-
-from widrow.arrays import Floats
 from widrow.errors import DivergenceError
-from widrow.jit.simd import aligned_zeros
-from widrow.losses import LogLoss, Loss, Squared
-from widrow.rules.core.learner import Learner
+from widrow.rules.core.learner import Learner, Problem
 from widrow.rules.core.rows import Batch
 from widrow.rules.fir.base import FilterLearner, FilterSpec
 
-
-@dataclass(frozen=True)
-class Problem:
-    """What a model asks a rule to learn."""
-
-    features: int
-    outputs: int = 1
-    """One neuron for a number or for two classes; one for each class if there are more."""
-    classifies: bool = False
-    intercept: bool = True
-    standardize: bool = True
-    sparse: bool = False
-    hashed: bool = False
-    """Whether nearly all the features are slots, which few rows will ever use."""
-    spread: float = 1.0
-    """How many times larger than usual the standardised weights are likely to be."""
-    start: Floats | None = None
-    """Outputs × (1 + features): the first bias and weights. Later features start at 0."""
-    tick: float | None = None
-    """In seconds, if the learner will be told the time."""
-    most_rows: int = 2**62
-    """That a window can ever hold."""
-    capacity: int = 0
-    """The rows that a fit has left in the learner, beyond any that its rule has room for."""
-
-    def loss(self, chosen: Loss | None) -> Loss:
-        """Return the rule's loss, or the model's own if the rule names none."""
-        return chosen or (LogLoss() if self.classifies else Squared())
-
-    def zeros(self, *trailing: int) -> Floats:
-        """Return zeros for each output: by default a bias and a weight for each feature."""
-        return np.zeros((self.outputs, *(trailing or (1 + self.features,))))
-
-    def starting_weights(self) -> Floats:
-        weights = aligned_zeros(self.outputs, 1 + self.features, at=1)
-        if self.start is not None:
-            weights[: self.start.shape[0], : self.start.shape[1]] = self.start
-        return weights
-
-    def common(self, loss: Loss, *, anchored: bool | None = None) -> dict[str, Any]:
-        """Return the fields that every `Learner` has."""
-        if anchored is None:
-            wanted = self.standardize and not self.classifies and self.start is None
-            anchored = wanted and loss.in_target_units
-        return {
-            "loss": loss,
-            "constant": float(self.intercept),
-            "anchored": anchored and self.intercept,
-            "origin": self.zeros(1) if self.start is None else self.starting_weights(),
-            "rows": np.zeros(1, np.int64),
-        }
+if TYPE_CHECKING:  # it imports LAPACK, which is slow
+    from widrow.rules.core.shards import Shards
 
 
 class Progress(NamedTuple):
@@ -114,6 +60,14 @@ class Rule:
     def fit(self, learner: Any, batch: Batch, epochs: Epochs) -> Iterator[Progress]:
         """Take a fresh learner to the optimum, yielding after each iteration."""
         raise NotImplementedError
+
+    def shard_solver(self) -> "Callable[[Any, Shards], Iterator[Progress]] | None":
+        """Return a `fit` for rows that are held in several places, if the rule has one."""
+        return None
+
+    def can_merge(self) -> bool:
+        """Whether its learners are `Mergeable`, with a result that ignores the rows' order."""
+        return False
 
     def penalizes_products(self) -> bool:
         """Whether its optimum would depend on where the factors of products are measured from."""

@@ -11,7 +11,7 @@ from sklearn.preprocessing import StandardScaler
 import widrow as wd
 from benchmarks.shapes import classic_spirals, spirals
 from tests.samples import assert_same, matrix, model_for, table
-from widrow.rules.base import Problem
+from widrow.rules.core.learner import Problem
 from widrow.rules.mlp.objective import NetworkCost
 
 

@@ -12,27 +12,46 @@ from widrow.jit import kernel
 from widrow.losses import Loss, row_cost, to_negative_gradients
 from widrow.persist.schema import saved
 from widrow.rules.base import Epochs, Progress, Rule
-from widrow.rules.core.learner import Learner, learn_batch, predict_batch
+from widrow.rules.core.learner import Learner, LinearLearner, learn_batch, predict_batch
+from widrow.rules.core.objective import Cost
 from widrow.rules.core.rows import Batch, is_usable
 from widrow.rules.core.scalers import Scaler
 
 
-@dataclass(kw_only=True)
-class Stepper(Learner):
+@dataclass(init=False)
+class Stepper(LinearLearner):
     """A learner that nears the optimum by steps, and so fits by epochs."""
 
     scaler: Scaler = field(metadata=saved("scaler"))
     weights: Floats = field(metadata=saved("weights"))
 
+    def reference_row(self) -> Floats | None:
+        return self.scaler.reference_row()
+
+    @property
+    def penalties(self) -> tuple[float, float]:
+        """The l1 and l2 of `penalty`."""
+        return 0.0, 0.0
+
+    def penalty(self) -> float:
+        """Return what the weights add to the mean loss."""
+        return 0.0
+
+    def get_weights(self) -> Floats:
+        return self.weights
+
     def end_epoch(self) -> None:
         """Finish a pass of `fit`."""
 
-    def place(self, weights: Floats) -> None:
+    def set_weights(self, weights: Floats) -> None:
         """Stand at weights on the standardised features that another search has found."""
         self.weights[:] = weights
 
+    def resume(self, batch: Batch, cost: Cost, point: Floats, is_optimum: bool) -> None:
+        self.warm_start(cost.targets, cost.scores(point), cost.row_weights)
+
     def warm_start(self, targets: Floats, scores: Floats, row_weights: Floats) -> None:
-        """Go on from `place` as if one pass over these rows had led there."""
+        """Go on from `set_weights` as if one pass over these rows had led there."""
         self.rows[0] = len(targets)
 
     def net_descent(self, descent: Floats) -> Floats:
@@ -54,7 +73,7 @@ def run_epochs(
 ) -> Iterator[Progress]:
     """Pass over the rows for `epochs.count` epochs, or until the cost stops falling."""
     order, random = np.arange(len(batch.scores)), np.random.default_rng(epochs.seed)
-    first, best = mean_cost(learner, batch), math.inf
+    first, best = mean_cost(learner, batch) + learner.penalty(), math.inf
     stalled, last = 0, epochs.count or patience.limit
     for epoch in range(1, last + 1):
         if epochs.shuffle:
@@ -62,7 +81,7 @@ def run_epochs(
         if (row := _visit_in_order(learner, batch, order)) >= 0:
             raise rule.divergence(learner, batch, row)
         learner.end_epoch()
-        cost = mean_cost(learner, batch)
+        cost = mean_cost(learner, batch) + learner.penalty()
         if not math.isfinite(cost):
             raise rule.divergence(learner, batch, order[-1])
         stalled = stalled + 1 if best - cost <= patience.share * abs(cost) else 0
@@ -104,9 +123,9 @@ def _is_level(learner: Stepper, batch: Batch) -> bool:
 
 
 def mean_cost(learner: Learner, batch: Batch) -> float:
-    """Return the weighted mean loss of the batch, plus the learner's penalty."""
+    """Return the weighted mean loss of the batch."""
     predict_batch(learner, batch)
-    return _mean_cost(learner.loss, batch, learner.joint) + learner.penalty()
+    return _mean_cost(learner.loss, batch, learner.joint)
 
 
 @kernel

@@ -3,22 +3,62 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
 
 from widrow.arrays import Floats, Integers
 from widrow.errors import NoSuchPart
 from widrow.jit import Record, inline, kernel
-from widrow.losses import Loss
+from widrow.jit.simd import aligned_zeros
+from widrow.losses import LogLoss, Loss, Squared
 from widrow.persist.schema import saved
 from widrow.rules.core.rows import LARGEST, Batch, Row, dense_parts, is_usable
 
-if TYPE_CHECKING:
-    from widrow.rules.rls.covariance import Covariance
+
+@dataclass(frozen=True)
+class Problem:
+    """What a model asks a rule to learn."""
+
+    features: int
+    outputs: int = 1
+    """One neuron for a number or for two classes; one for each class if there are more."""
+    classifies: bool = False
+    intercept: bool = True
+    standardize: bool = True
+    sparse: bool = False
+    hashed: bool = False
+    """Whether nearly all the features are slots, which few rows will ever use."""
+    spread: float = 1.0
+    """How many times larger than usual the standardised weights are likely to be."""
+    start: Floats | None = None
+    """Outputs × (1 + features): the first bias and weights. Later features start at 0."""
+    tick: float | None = None
+    """In seconds, if the learner will be told the time."""
+    most_rows: int = 2**62
+    """That a window can ever hold."""
+    capacity: int = 0
+    """The rows that a fit has left in the learner, beyond any that its rule has room for."""
+
+    def loss(self, chosen: Loss | None) -> Loss:
+        """Return the rule's loss, or the model's own if the rule names none."""
+        return chosen or (LogLoss() if self.classifies else Squared())
+
+    def zeros(self, *trailing: int) -> Floats:
+        """Return zeros for each output: by default a bias and a weight for each feature."""
+        return np.zeros((self.outputs, *(trailing or (1 + self.features,))))
+
+    def starting_weights(self) -> Floats:
+        weights = aligned_zeros(self.outputs, 1 + self.features, at=1)
+        if self.start is not None:
+            weights[: self.start.shape[0], : self.start.shape[1]] = self.start
+        return weights
 
 
-@dataclass(kw_only=True)
+@dataclass(init=False)
 class Learner(Record):
-    """A rule at work. A subclass adds its state, and `predict`, `update` and `solve`.
+    """A rule at work. A subclass adds its state, and `predict` and `update`.
+
+    What only some learners can do is in `LinearLearner`, and in `rules/protocols.py`.
 
     Array fields are the state: models copy and grow them, and save them under declared keys.
     Growth pads an array at its far end with a fresh learner's values, so put the bias first,
@@ -34,7 +74,14 @@ class Learner(Record):
     """A fixed part of each score: a bias and, for a `start`, weights on the raw features."""
     rows: Integers = field(metadata=saved("rows_seen"))
 
-    has_weights: ClassVar[bool] = True
+    def __init__(self, problem: Problem, loss: Loss, *, may_anchor: bool = True) -> None:
+        is_regression = loss.in_target_units and not problem.classifies
+        has_free_bias = problem.intercept and problem.standardize and problem.start is None
+        self.loss = loss
+        self.constant = float(problem.intercept)
+        self.anchored = may_anchor and is_regression and has_free_bias
+        self.origin = problem.zeros(1) if problem.start is None else problem.starting_weights()
+        self.rows = np.zeros(1, np.int64)
 
     def predict(self, x: Row, scores: Floats) -> None:
         """Write each output's score, its `offset` included."""
@@ -44,50 +91,12 @@ class Learner(Record):
         """Learn the row that `predict` has just scored. `rows` already counts it."""
         raise NotImplementedError
 
-    def solve(self, k: int, w: Floats) -> None:
-        """Write output k's bias and weights on the raw features, without the origin."""
-        raise NotImplementedError
-
-    def negate_output(self, k: int) -> None:
-        """Make output k score the opposite class. A subclass negates its own state too."""
-        self.origin[k] *= -1
-
-    def add_class(self, k: int) -> None:
-        """Prepare output k, which is fresh, for a class that has just appeared."""
-
     def check_state(self) -> None:
         """Raise `ValueError` if a loaded number that serves as an index is out of range."""
-
-    def evidence(self) -> "Covariance | None":
-        """Return what gives the rank and the error bars. It is up to date after `solve`."""
-        return None
 
     def no_std_errors_reason(self) -> str:
         """Say why there are no error bars, or nothing if there are."""
         return "This rule has no error bars. RLS has them, and so has Newton after a fit."
-
-    def check_linear(self) -> None:
-        """Raise if there is no bias and weight for each feature."""
-        if not self.has_weights:
-            raise NoSuchPart(
-                "This rule is not linear, so its features have no weights. Use a linear `rule`."
-            )
-
-    def r_squared(self) -> float:
-        """Return it, after `solve`, if the learner keeps what that takes."""
-        return math.nan
-
-    @inline
-    def elapse(self, now: int) -> None:
-        """Note the time of the next row, in ticks."""
-
-    @inline
-    def refresh(self) -> None:
-        """Catch up on work that `update` has put off."""
-
-    def penalty(self) -> float:
-        """Return what the weights add to the mean loss."""
-        return 0.0
 
     @property
     def dense_width(self) -> int:
@@ -101,11 +110,6 @@ class Learner(Record):
     def capacity(self) -> int:
         """What `Problem.capacity` must be for a fresh learner to have this one's shapes."""
         return 0
-
-    @property
-    def penalties(self) -> tuple[float, float]:
-        """The l1 and l2 of `penalty`."""
-        return 0.0, 0.0
 
     @property
     def joint(self) -> bool:
@@ -168,27 +172,46 @@ class Learner(Record):
                 batch.scores[i, :] = math.nan
 
     @inline
-    def coefficients(self, out: Floats) -> None:
-        """Write each output's bias and weights on the raw features."""
+    def all_coefficients(self, out: Floats) -> None:
+        """Write each output's bias and weights on the raw features, if the learner is linear."""
+
+
+@dataclass(init=False)
+class LinearLearner(Learner):
+    """A learner whose score is b + w·x. A subclass also writes `coefficients`."""
+
+    def coefficients(self, k: int, w: Floats) -> None:
+        """Write output k's bias and weights on the raw features, without the origin."""
+        raise NotImplementedError
+
+    @inline
+    def all_coefficients(self, out: Floats) -> None:
         for k in range(len(out)):
-            self.solve(k, out[k])
+            self.coefficients(k, out[k])
             for j in range(self.origin.shape[1]):
                 out[k, j] += self.origin[k, j]
 
+    def reference_row(self) -> Floats | None:
+        """Return the row that the learner subtracts from every other, if there is one."""
+        return None
 
-@dataclass(kw_only=True)
+
+@dataclass(init=False)
 class Nonlinear(Learner):
     """A learner whose scores are not a weighted sum of the features."""
-
-    has_weights = False
 
     def parameters(self) -> Floats:
         """Return what a fit has chosen, as one point."""
         raise NotImplementedError
 
-    @inline
-    def coefficients(self, out: Floats) -> None:
-        pass
+
+def as_linear(learner: Learner) -> LinearLearner:
+    """Return the learner, or raise if it has no weight for each feature."""
+    if not isinstance(learner, LinearLearner):
+        raise NoSuchPart(
+            "This rule is not linear, so its features have no weights. Use a linear `rule`."
+        )
+    return learner
 
 
 # Taking a batch through a learner.
@@ -216,9 +239,9 @@ def _parts(learner: Learner, batch: Batch) -> Iterable[tuple[int, Batch]]:
 
 
 @kernel
-def solve_all(learner: Learner, out: Floats) -> None:
+def write_coefficients(learner: Learner, out: Floats) -> None:
     """Write each output's bias and weights on the raw features."""
-    learner.coefficients(out)
+    learner.all_coefficients(out)
 
 
 @kernel
@@ -231,7 +254,7 @@ def _trace(learner: Learner, batch: Batch, trace: Floats) -> int:
     for i in range(len(batch.scores)):
         if not learner.step(batch, i):
             return i
-        learner.coefficients(trace[i])
+        learner.all_coefficients(trace[i])
     return len(batch.scores)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
@@ -13,12 +14,10 @@ from widrow.optimize.differentiable import Differentiable
 from widrow.optimize.methods import Method
 from widrow.optimize.result import Result
 from widrow.rules.base import Epochs, Progress, Rule
-from widrow.rules.core.epochs import Stepper
 from widrow.rules.core.learner import Learner
-from widrow.rules.core.objective import Cost
+from widrow.rules.core.objective import WIDE_PRIOR, Cost
 from widrow.rules.core.rows import Batch
-from widrow.rules.core.scalers import measure_all
-from widrow.rules.newton.newton import WIDE_PRIOR, OnlineNewton
+from widrow.rules.core.scalers import Scaler, measure_all
 from widrow.settings import brief
 
 _NO_OPTIMUM = (
@@ -27,12 +26,33 @@ _NO_OPTIMUM = (
 )
 
 
+@runtime_checkable
+class HasObjective(Protocol):
+    """A linear learner whose fit minimises a `Cost`, so that any optimiser can find its weights."""
+
+    @property
+    def scaler(self) -> Scaler: ...
+
+    @property
+    def penalties(self) -> tuple[float, float]:
+        """The l1 and l2 of the cost."""
+
+    def get_weights(self) -> Floats:
+        """Return a fresh learner's outputs × (1 + features), on the standardised features."""
+
+    def set_weights(self, weights: Floats) -> None:
+        """Take weights of that form, which an optimiser has found."""
+
+    def resume(self, batch: Batch, cost: Cost, point: Floats, is_optimum: bool) -> None:
+        """Get ready to learn on from the last weights, as if these rows had led to them."""
+
+
 def fit_by(
     method: str, rule: Rule, learner: Learner, batch: Batch, epochs: Epochs, history: bool
 ) -> Iterator[Progress]:
     """Do as `Rule.fit` does. Only with `history` does the learner stand on each point in turn."""
     search = Method(method, max_iterations=epochs.count, seed=epochs.seed)
-    if not isinstance(learner, OnlineNewton | Stepper):
+    if not isinstance(learner, HasObjective):
         raise InputError(
             f"{brief(rule)} solves its cost directly, and takes no `method`. Leave that out,"
             " or use Newton() as the `rule`."
@@ -42,9 +62,9 @@ def fit_by(
             f"The cost of {brief(rule)} has no slope for a `method` to follow. Leave that out,"
             " or use a smooth activation, such as Sigmoid()."
         )
-    row_weights = measure_all(learner.scaler, batch)
-    first = learner.weights if isinstance(learner, Stepper) else learner.factors.thetas
-    cost = Cost(learner, learner.scaler, batch, first.shape[1] - 1)
+    batch = replace(batch, row_weights=measure_all(learner.scaler, batch))
+    first = learner.get_weights()
+    cost = Cost(learner, learner.scaler, batch, first.shape[1] - 1, learner.penalties)
     result = _minimum(search, cost, cost.point(first), history)
     ending = _ending(result, search, learner.loss)
     can_run_off = learner.loss.smooth and not (learner.loss.in_target_units or epochs.count)
@@ -56,16 +76,11 @@ def fit_by(
 
     for k in range(1, result.iterations):
         if history:
-            learner.place(cost.weights(result.path[k]))
+            learner.set_weights(cost.weights(result.path[k]))
         yield Progress(float(result.costs[k]))
-    learner.place(cost.weights(result.x))
+    learner.set_weights(cost.weights(result.x))
     yield ending
-    if isinstance(learner, OnlineNewton):
-        from widrow.rules.newton.irls import adopt  # LAPACK is slow to import
-
-        adopt(learner, batch, row_weights, ending.converged)
-    else:
-        learner.warm_start(cost.targets, cost.scores(result.x), cost.row_weights)
+    learner.resume(batch, cost, result.x, ending.converged)
 
 
 def _minimum(search: Method, cost: Cost, start: Floats, keeps_path: bool) -> Result:

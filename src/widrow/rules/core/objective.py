@@ -11,6 +11,9 @@ from widrow.rules.core.learner import Learner
 from widrow.rules.core.rows import Batch, Rows
 from widrow.rules.core.scalers import Scaler, standardized_rows
 
+WIDE_PRIOR = 1 / 30**2
+"""The precision of a standardised weight before any row."""
+
 
 class Cost:
     """The weighted mean loss plus the penalties.
@@ -19,7 +22,14 @@ class Cost:
     score in the target's units, have unit spread. That holds even if the learner's are raw.
     """
 
-    def __init__(self, learner: Learner, scaler: Scaler, batch: Batch, features: int) -> None:
+    def __init__(
+        self,
+        learner: Learner,
+        scaler: Scaler,
+        batch: Batch,
+        features: int,
+        penalties: tuple[float, float],
+    ) -> None:
         """`scaler` must have measured the batch. An anchored learner gets its origin here."""
         places, self.row_weights = batch.learnable()
         self._design = standardized_rows(scaler, batch, places, features)
@@ -34,7 +44,7 @@ class Cost:
             offsets[:] = learner.origin[:, 0] = np.median(self.targets, axis=0)
         self._offsets = offsets
         self._loss, self._joint = learner.loss, learner.joint
-        self.l1, self.l2 = learner.penalties
+        self.l1, self.l2 = penalties
 
         self._means = np.zeros(features)
         if learner.constant and isinstance(self._design, np.ndarray):

@@ -39,6 +39,10 @@ class Scaler(Record):
         """Return (z - mean)/s, with 0 for a constant feature. The next call may overwrite it."""
         return x
 
+    def reference_row(self) -> Floats | None:
+        """Return the shift, if there is one."""
+        return None
+
     @inline
     def shift_of(self, j: int) -> float:
         return 0.0
@@ -150,6 +154,9 @@ class Centred(Scaled):
         for j in range(len(z)):
             z[j] = (z[j] - self.means[j]) * self.inverse_scale(j)
         return DenseRow(z)
+
+    def reference_row(self) -> Floats:
+        return self.shift
 
     @inline
     def shift_of(self, j: int) -> float:

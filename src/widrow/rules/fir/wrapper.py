@@ -11,8 +11,8 @@ from widrow.errors import InputError
 from widrow.jit import inline, kernel
 from widrow.jit.math import Samples, copy
 from widrow.persist.schema import saved
-from widrow.rules.base import Epochs, Problem, Progress, Rule
-from widrow.rules.core.learner import Learner, predict_batch
+from widrow.rules.base import Epochs, Progress, Rule
+from widrow.rules.core.learner import Learner, Problem, as_linear, predict_batch
 from widrow.rules.core.rows import Batch, DenseRow, DenseRows, Rows
 from widrow.rules.fir.base import FilterLearner, FilterSpec, Span
 from widrow.rules.sgd.descent import Descent
@@ -84,14 +84,14 @@ class TappedDelayWrapper(FilterLearner):
 
     @inline
     def refresh(self) -> None:
-        self.learner.coefficients(self._coefficients)
+        self.learner.all_coefficients(self._coefficients)
         copy(self._coefficients[0, 1:], self.weights)
 
     def check_state(self) -> None:
         self.learner.check_state()
 
     def check_linear(self) -> None:
-        self.learner.check_linear()
+        as_linear(self.learner)
 
     def check_targets(self, targets: Samples) -> None:
         self.learner.loss.check_targets(targets, None)

@@ -3,12 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
 
-import numpy as np
-
-from widrow.losses import Squared
-from widrow.rules.base import Epochs, Problem, Progress
+from widrow.rules.base import Epochs, Progress
+from widrow.rules.core.learner import Problem
 from widrow.rules.core.rows import Batch
-from widrow.rules.core.scalers import Centred
 from widrow.rules.kernel_methods import ridge
 from widrow.rules.kernel_methods.learner import KernelRule
 from widrow.settings import not_negative, optional, positive, validate
@@ -45,13 +42,7 @@ class KernelRLS(KernelRule):
         validate(self, l2=optional(positive), drift=not_negative)
 
     def start(self, problem: Problem) -> ridge.Ridge:
-        return ridge.Ridge(
-            **self.fields_for(problem, Squared()),
-            l2=self.l2 or 0.0,
-            drift=self.drift,
-            spread=Centred.start(1),
-            recent=np.zeros(1),
-        )
+        return ridge.Ridge(problem, self, self.l2 or 0.0, self.drift)
 
     def fit(self, learner: ridge.Ridge, batch: Batch, epochs: Epochs) -> Iterator[Progress]:
         rows, weights, places = self.settle(learner, batch)

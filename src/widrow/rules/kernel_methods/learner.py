@@ -12,8 +12,8 @@ from widrow.errors import DivergenceError, InputError, quoted
 from widrow.jit import inline, noinline
 from widrow.losses import Loss
 from widrow.persist.schema import saved
-from widrow.rules.base import Problem, Rule
-from widrow.rules.core.learner import Nonlinear
+from widrow.rules.base import Rule
+from widrow.rules.core.learner import Nonlinear, Problem
 from widrow.rules.core.rows import Batch, Row, as_dense, inner, is_usable
 from widrow.rules.core.scalers import Centred
 from widrow.rules.kernel_methods.dictionary import Dictionary
@@ -25,7 +25,7 @@ _STALE_VARIANCE, _STALE_GAMMA = math.exp(0.7), math.exp(0.25)
 _WARM_UP = 12
 
 
-@dataclass(kw_only=True)
+@dataclass(init=False)
 class Machine(Nonlinear):
     """A subclass writes `correct`."""
 
@@ -37,6 +37,16 @@ class Machine(Nonlinear):
     """The row count at which the metric is next held against the features' statistics."""
     _g: Floats
     _values: Floats
+
+    def __init__(self, problem: Problem, loss: Loss, rule: "KernelRule") -> None:
+        super().__init__(problem, loss)
+        self.dictionary = rule.empty_dictionary(problem)
+        self.scaler = Centred.start(problem.features)
+        self.standardize = problem.standardize
+        self.chooses_gamma = rule.kernel != "linear" and rule.gamma is None
+        self.next_review = np.zeros(1, np.int64)
+        self._g = np.zeros(problem.outputs)
+        self._values = np.zeros((rule.budget, problem.outputs))
 
     def correct(self, x: Floats, targets: Floats, weight: float) -> None:
         """Learn the row that the dictionary has looked at."""
@@ -171,7 +181,7 @@ class Machine(Nonlinear):
         return self.expansion()[1].ravel()
 
     def negate_output(self, k: int) -> None:
-        super().negate_output(k)
+        self.origin[k] *= -1
         self.dictionary.means[k] *= -1
 
     def add_class(self, k: int) -> None:
@@ -211,8 +221,7 @@ class KernelRule(Rule):
             budget=whole(1, MOST_BUDGET),
         )
 
-    def fields_for(self, problem: Problem, loss: Loss) -> dict[str, Any]:
-        """Return the fields of a fresh `Machine`."""
+    def empty_dictionary(self, problem: Problem) -> Dictionary:
         if problem.features > MOST_FEATURES:
             raise InputError(
                 f"A kernel takes up to {MOST_FEATURES:,} features, not {problem.features:,}."
@@ -221,16 +230,7 @@ class KernelRule(Rule):
         gamma = 1.0 if self.kernel == "linear" else self.gamma
         precision = float(not problem.standardize)
         metric = Metric.start(self._similarity(), gamma or 1.0, problem.features, precision)
-        bias = _BIAS * problem.intercept
-        return problem.common(loss) | {
-            "dictionary": Dictionary.start(metric, bias, self.budget, problem.outputs),
-            "scaler": Centred.start(problem.features),
-            "standardize": problem.standardize,
-            "chooses_gamma": gamma is None,
-            "next_review": np.zeros(1, np.int64),
-            "_g": np.zeros(problem.outputs),
-            "_values": np.zeros((self.budget, problem.outputs)),
-        }
+        return Dictionary.start(metric, _BIAS * problem.intercept, self.budget, problem.outputs)
 
     def settle(self, learner: Machine, batch: Batch) -> tuple[Floats, Floats, Any]:
         """Take the units from all rows. Return those to learn, their weights and their places."""

@@ -7,16 +7,18 @@ import numpy as np
 from widrow.arrays import Floats
 from widrow.jit import inline, kernel
 from widrow.jit.math import copy
+from widrow.losses import Squared
 from widrow.persist.schema import saved
+from widrow.rules.core.learner import Problem
 from widrow.rules.core.rows import DenseRow
 from widrow.rules.core.scalers import Centred
-from widrow.rules.kernel_methods.learner import Machine
+from widrow.rules.kernel_methods.learner import KernelRule, Machine
 
 _LEAST_NOISE, _MEMORY, _TRUST = 1e-8, 100, 0.2
 _PART = 2_048
 
 
-@dataclass(kw_only=True)
+@dataclass(init=False)
 class Ridge(Machine):
     """Least squares on the dictionary's coordinates, where a row weighs weight/noise."""
 
@@ -27,6 +29,12 @@ class Ridge(Machine):
     """Of the first output's targets."""
     recent: Floats = field(metadata=saved("mean_squared_error"))
     """A running mean of that output's squared errors."""
+
+    def __init__(self, problem: Problem, rule: KernelRule, l2: float, drift: float) -> None:
+        super().__init__(problem, Squared(), rule)
+        self.l2, self.drift = l2, drift
+        self.spread = Centred.start(1)
+        self.recent = np.zeros(1)
 
     @inline
     def correct(self, x: Floats, targets: Floats, weight: float) -> None:

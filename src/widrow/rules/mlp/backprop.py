@@ -8,12 +8,12 @@ import numpy as np
 from widrow.activations import Activation
 from widrow.arrays import Floats, Integers, Mask
 from widrow.jit import inline, noinline
-from widrow.losses import to_negative_gradients
+from widrow.losses import LogLoss, Loss, to_negative_gradients
 from widrow.persist.schema import saved
-from widrow.rules.core.learner import Nonlinear
-from widrow.rules.core.rows import DenseRow, Row
-from widrow.rules.core.scalers import Centred, Scaler, unstandardize_all
-from widrow.schedules import Schedule
+from widrow.rules.core.learner import Nonlinear, Problem
+from widrow.rules.core.rows import FEW_FEATURES, DenseRow, Row
+from widrow.rules.core.scalers import Centred, Scaler, scaler_for, unstandardize_all
+from widrow.schedules import Schedule, as_schedule
 
 SEEDS = 32
 """The first layer begins as random blends of this many rows.
@@ -36,7 +36,7 @@ def _is_weight(network: "Network") -> Mask:
     return _is_unit(network)[1:, :, None] & is_input[:, None, :]
 
 
-@dataclass(kw_only=True)
+@dataclass(init=False)
 class Network(Nonlinear):
     """A layer is a matrix with a row for each unit: its bias, and then its weights."""
 
@@ -69,6 +69,38 @@ class Network(Nonlinear):
     _outputs: Floats
     _deltas: Floats
     _g: Floats
+
+    def __init__(
+        self,
+        problem: Problem,
+        loss: Loss,
+        widths: tuple[int, ...],
+        activation: Activation,
+        step_size: float | Schedule | None,
+        seed: int,
+    ) -> None:
+        super().__init__(problem, loss, may_anchor=False)
+        features, depth, widest = problem.features, len(widths), max(widths)
+        random = np.random.default_rng(seed)
+        self.activation = activation
+        self.schedule, self.adapts = as_schedule(step_size or 1.0), step_size is None
+        self.softmax = problem.outputs > 1 and loss == LogLoss()
+        self.scales_target = problem.standardize and loss.in_target_units and not problem.classifies
+        self.is_dense = not problem.sparse or features <= FEW_FEATURES
+        self.scaler = scaler_for(features, scale=problem.standardize, centre=not problem.sparse)
+        self.spread = Centred.start(1)
+        self.first = np.zeros((widths[0], 1 + features))
+        self.first[:, 0] = random.uniform(-1, 1, widths[0])
+        self.middle = random.uniform(-1, 1, (depth - 1, widest, 1 + widest))
+        self.middle *= np.sqrt(6 / (1 + np.array(widths[:-1])))[:, None, None]
+        self.last = problem.zeros(1 + widths[-1])
+        self.blends = random.uniform(-1, 1, (SEEDS, widths[0])) * math.sqrt(3 / SEEDS)
+        self.energies = np.zeros((depth, widest))
+        self.last_energies = np.zeros(problem.outputs)
+        self.counts = np.zeros(5)
+        self._widths = np.array(widths)
+        self._sums, self._outputs, self._deltas = np.zeros((3, depth, widest))
+        self._g = np.zeros(problem.outputs)
 
     @inline
     def predict(self, x: Row, scores: Floats) -> None:
@@ -171,7 +203,7 @@ class Network(Nonlinear):
     def parameters(self) -> Floats:
         return np.concatenate([layer.ravel() for layer in self.layers()])
 
-    def place(self, layers: list[Floats], columns: Integers | slice) -> None:
+    def set_weights(self, layers: list[Floats], columns: Integers | slice) -> None:
         """Take a fit's layers, of which the first has only these columns.
 
         Later steps are as small as after some passes over the rows.

@@ -5,17 +5,15 @@ from collections.abc import Iterable, Iterator
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-import numpy as np
-
 from widrow.activations import Activation, Step, Tanh
 from widrow.errors import DivergenceError, InputError
-from widrow.losses import LogLoss, Loss, any_loss
-from widrow.rules.base import Epochs, Problem, Progress
-from widrow.rules.core.rows import FEW_FEATURES, Batch
-from widrow.rules.core.scalers import Centred, scaler_for
-from widrow.rules.mlp.backprop import SEEDS, Network
+from widrow.losses import Loss, any_loss
+from widrow.rules.base import Epochs, Progress
+from widrow.rules.core.learner import Problem
+from widrow.rules.core.rows import Batch
+from widrow.rules.mlp.backprop import Network
 from widrow.rules.sgd.descent import StepRule
-from widrow.schedules import Schedule, VariableStep, as_schedule, number_or_schedule
+from widrow.schedules import Schedule, VariableStep, number_or_schedule
 from widrow.settings import instance, not_negative, optional, validate, whole
 
 MOST_LAYERS, MOST_UNITS, MOST_WEIGHTS = 16, 4_096, 50_000_000
@@ -67,46 +65,15 @@ class MLP(StepRule):
         return "VariableStep" if isinstance(self.step_size, VariableStep) else None
 
     def start(self, problem: Problem) -> Network:
-        widths, loss, random = (
-            self.hidden,
-            problem.loss(self.loss),
-            np.random.default_rng(self.seed),
-        )
+        widths = self.hidden
         depth, widest = len(widths), max(widths)
         if (count := widths[0] * problem.features + (depth - 1) * widest**2) > MOST_WEIGHTS:
             raise InputError(
                 f"An MLP may have up to {MOST_WEIGHTS:,} weights, not {count:,}."
                 " Use fewer features, or fewer `hidden` units."
             )
-        first = np.zeros((widths[0], 1 + problem.features))
-        first[:, 0] = random.uniform(-1, 1, widths[0])
-        middle = random.uniform(-1, 1, (depth - 1, widest, 1 + widest))
-        middle *= np.sqrt(6 / (1 + np.array(widths[:-1])))[:, None, None]
-        return Network(
-            **problem.common(loss, anchored=False),
-            activation=self.activation,
-            schedule=as_schedule(self.step_size or 1.0),
-            adapts=self.step_size is None,
-            softmax=problem.outputs > 1 and loss == LogLoss(),
-            scales_target=problem.standardize and loss.in_target_units and not problem.classifies,
-            is_dense=not problem.sparse or problem.features <= FEW_FEATURES,
-            scaler=scaler_for(
-                problem.features, scale=problem.standardize, centre=not problem.sparse
-            ),
-            spread=Centred.start(1),
-            first=first,
-            middle=middle,
-            last=problem.zeros(1 + widths[-1]),
-            blends=random.uniform(-1, 1, (SEEDS, widths[0])) * math.sqrt(3 / SEEDS),
-            energies=np.zeros((depth, widest)),
-            last_energies=np.zeros(problem.outputs),
-            counts=np.zeros(5),
-            _widths=np.array(widths),
-            _sums=np.zeros((depth, widest)),
-            _outputs=np.zeros((depth, widest)),
-            _deltas=np.zeros((depth, widest)),
-            _g=np.zeros(problem.outputs),
-        )
+        loss = problem.loss(self.loss)
+        return Network(problem, loss, widths, self.activation, self.step_size, self.seed)
 
     def fit(self, learner: Network, batch: Batch, epochs: Epochs) -> Iterator[Progress]:
         from widrow.rules.mlp.fit import fit

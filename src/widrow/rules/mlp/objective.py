@@ -74,7 +74,7 @@ class NetworkCost:
 
     def place(self, point: Floats) -> None:
         """Put the network at a point."""
-        self._network.place(self.layers(point), self._columns)
+        self._network.set_weights(self.layers(point), self._columns)
 
     def value(self, point: Floats) -> float:
         self._forward(point)

@@ -11,11 +11,12 @@ from widrow.arrays import Floats
 from widrow.jit import kernel
 from widrow.losses import LogLoss, Poisson, Squared
 from widrow.rules.base import Progress
+from widrow.rules.core.objective import WIDE_PRIOR
 from widrow.rules.core.rows import Batch, as_dense
 from widrow.rules.core.scalers import Centred, Scaled, Scaler
 from widrow.rules.core.shards import Shards, Whole, one_blas_thread, tally
 from widrow.rules.newton.hessian import Design, Sums, Whitening
-from widrow.rules.newton.newton import WIDE_PRIOR, OnlineNewton
+from widrow.rules.newton.newton import OnlineNewton
 from widrow.rules.rls.statistics import MASS, RSS, insert_rows
 from widrow.rules.rls.udu import RankTolerance
 

@@ -1,7 +1,8 @@
 """The learner behind `Newton`."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from copy import copy as shallow_copy
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -11,23 +12,21 @@ from widrow.jit import inline, noinline
 from widrow.jit.math import copy
 from widrow.losses import LogLoss, Loss, Poisson, Squared, implicit_step, smooth_loss
 from widrow.persist.schema import saved
-from widrow.rules.base import Epochs, Problem, Progress, Rule
-from widrow.rules.core.learner import Learner
+from widrow.rules.base import Epochs, Progress, Rule
+from widrow.rules.core.learner import LinearLearner, Problem
+from widrow.rules.core.objective import WIDE_PRIOR, Cost
 from widrow.rules.core.rows import Batch, Row, is_usable
 from widrow.rules.core.scalers import Scaler, scaler_for, unscale_all
-from widrow.rules.core.shards import Whole
+from widrow.rules.core.shards import Shards, Whole
 from widrow.rules.rls.covariance import Covariance
 from widrow.rules.rls.statistics import StatsStack
 from widrow.rules.rls.udu import Factors, RankTolerance
 from widrow.rules.rls.udu_simd import Reduction
 from widrow.settings import optional, validate
 
-WIDE_PRIOR = 1 / 30**2
-"""The precision of a standardised weight before any row."""
 
-
-@dataclass(kw_only=True)
-class OnlineNewton(Learner):
+@dataclass(init=False)
+class OnlineNewton(LinearLearner):
     """A Gaussian over each output's weights. Every row is one weighted least-squares row."""
 
     scaler: Scaler = field(metadata=saved("scaler"))
@@ -43,22 +42,37 @@ class OnlineNewton(Learner):
     _reduction: Reduction
     _weights: Floats
 
+    def __init__(self, problem: Problem, loss: Loss) -> None:
+        super().__init__(problem, loss)
+        features, outputs = problem.features, problem.outputs
+        self.factors = Factors.start(problem, "Newton")
+        self.factors.diagonals[:, 0] = wide = WIDE_PRIOR / problem.spread**2
+        self.scaler = scaler_for(features, scale=problem.standardize, centre=problem.intercept)
+        # Under a wide prior an early Poisson step can overshoot a millionfold.
+        self.prior = 1.0 if loss == Poisson() else wide
+        self.matches_moments = problem.classifies and loss == LogLoss()
+        self.optimum = StatsStack.start(outputs, 1 + features)
+        self.fitted_at = np.full(2, -1)
+        self.applied = np.zeros(features)
+        self._reduction = Reduction.start(outputs, 1 + features)
+        self._weights = problem.zeros()
+
     @inline
     def predict(self, x: Row, scores: Floats) -> None:
         self.stage(x)
         for k in range(len(scores)):
             self._reduction.look(self.factors.of(k), k)
             m, v = self._reduction.looks[k, 0], self._reduction.looks[k, 1]
-            caution = math.sqrt(1 + math.pi * v / 8) if self.is_cautious() else 1.0
+            caution = math.sqrt(1 + math.pi * v / 8) if self.is_moderating() else 1.0
             scores[k] = self.origin[k, 0] + m / caution
 
     @inline
-    def is_cautious(self) -> bool:
+    def is_moderating(self) -> bool:
         return bool(self.matches_moments and self.fitted_at[0] != self.rows[0])
 
     @inline
     def predict_all(self, batch: Batch) -> None:
-        is_linear = not self.is_cautious()  # one solve then serves all rows, at O(features) each
+        is_linear = not self.is_moderating()  # one solve then serves all rows, at O(features) each
         for k in range(len(self.origin) if is_linear else 0):
             self.factors.of(k).substitute(self._weights[k])
         for i in range(len(batch.scores)):
@@ -139,17 +153,50 @@ class OnlineNewton(Learner):
         copy(self.scaler.shifted(x).values, self._reduction.row[1:])
 
     @inline
-    def solve(self, k: int, w: Floats) -> None:
+    def coefficients(self, k: int, w: Floats) -> None:
         self.factors.of(k).substitute(w)
         self.scaler.unshift(w)
 
-    def place(self, weights: Floats) -> None:
+    def reference_row(self) -> Floats | None:
+        return self.scaler.reference_row()
+
+    @property
+    def penalties(self) -> tuple[float, float]:
+        return 0.0, 0.0
+
+    def get_weights(self) -> Floats:
+        return self.factors.thetas
+
+    def resume(self, batch: Batch, cost: Cost, point: Floats, is_optimum: bool) -> None:
+        from widrow.rules.newton.irls import adopt  # LAPACK is slow to import
+
+        adopt(self, batch, batch.row_weights, is_optimum)
+
+    def unmoderated(self) -> "OnlineNewton":
+        view = shallow_copy(self)
+        view.matches_moments = False
+        return view
+
+    def variance_roots(self, shift: Floats, features: list[int]) -> Floats:
+        from scipy.linalg import solve_triangular  # LAPACK is slow to import
+
+        reference = self.reference_row()
+        to_own = np.eye(1 + len(shift))[:, [0, *(1 + feature for feature in features)]]
+        to_own[:, 0] = self.constant, *(shift if reference is None else shift - reference)
+        triangles = []
+        for upper, pivots in zip(self.factors.uppers, self.factors.diagonals, strict=True):
+            rows = solve_triangular(upper[:, : len(upper)], to_own, trans="T", unit_diagonal=True)
+            scales = np.divide(1, np.sqrt(pivots), out=np.zeros(len(pivots)), where=pivots > 0)
+            triangles.append(np.linalg.qr(rows * scales[:, None], mode="r"))
+        return np.array(triangles)
+
+    def set_weights(self, weights: Floats) -> None:
         """Stand at weights on the standardised features, before any row is in the factor."""
         self.factors.thetas[:] = weights
         unscale_all(self.scaler, self.factors.thetas)
 
     def negate_output(self, k: int) -> None:
-        super().negate_output(k)
+        self.origin[k] *= -1
         self.factors.thetas[k] *= -1
 
     def add_class(self, k: int) -> None:
@@ -159,10 +206,13 @@ class OnlineNewton(Learner):
     def dense_width(self) -> int:
         return len(self.applied)
 
-    def evidence(self) -> Covariance | None:
+    def covariance(self) -> Covariance | None:
         if self.fitted_at[1] != self.rows[0]:
             return None
         return Covariance.of(self.optimum, has_noise=isinstance(self.loss, Squared))
+
+    def r_squared(self) -> float:
+        return math.nan
 
     def no_std_errors_reason(self) -> str:
         if not isinstance(self.loss, Squared | LogLoss | Poisson):
@@ -228,25 +278,12 @@ class Newton(Rule):
         validate(self, loss=optional(smooth_loss))
 
     def start(self, problem: Problem) -> OnlineNewton:
-        loss, factors = problem.loss(self.loss), Factors.start(problem, "Newton")
-        factors.diagonals[:, 0] = wide = WIDE_PRIOR / problem.spread**2
-        return OnlineNewton(
-            **problem.common(loss),
-            scaler=scaler_for(
-                problem.features, scale=problem.standardize, centre=problem.intercept
-            ),
-            # Under a wide prior an early Poisson step can overshoot a millionfold.
-            prior=1.0 if loss == Poisson() else wide,
-            matches_moments=problem.classifies and loss == LogLoss(),
-            factors=factors,
-            optimum=StatsStack.start(problem.outputs, 1 + problem.features),
-            fitted_at=np.full(2, -1),
-            applied=np.zeros(problem.features),
-            _reduction=Reduction.start(problem.outputs, 1 + problem.features),
-            _weights=problem.zeros(),
-        )
+        return OnlineNewton(problem, problem.loss(self.loss))
 
     def fit(self, learner: OnlineNewton, batch: Batch, epochs: Epochs) -> Iterator[Progress]:
+        return self.shard_solver()(learner, Whole(batch, learner.dense_width))
+
+    def shard_solver(self) -> Callable[[OnlineNewton, Shards], Iterator[Progress]]:
         from widrow.rules.newton.irls import fit  # LAPACK is slow to import
 
-        return fit(learner, Whole(batch, learner.dense_width))
+        return fit

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
@@ -11,16 +10,15 @@ from widrow.jit import inline
 from widrow.jit.math import copy
 from widrow.losses import Squared
 from widrow.persist.schema import saved
-from widrow.rules.base import Problem
-from widrow.rules.core.learner import Learner
+from widrow.rules.core.learner import LinearLearner, Problem
 from widrow.rules.core.rows import Batch, DenseRow, Row, inner, is_usable
 from widrow.rules.rls.covariance import Covariance
 from widrow.rules.rls.statistics import ORIGIN, StatsStack, SufficientStats
 from widrow.rules.rls.udu import check_size, least_norm
 
 
-@dataclass(kw_only=True)
-class RLSBase(Learner):
+@dataclass(init=False)
+class RLSBase(LinearLearner):
     """A subclass keeps `pile` up to date, in `update` or in `refresh`."""
 
     standardize: bool
@@ -33,19 +31,23 @@ class RLSBase(Learner):
     _penalized: StatsStack
     _basis: Floats
 
-    @staticmethod
-    def fields_for(problem: Problem, rule: str, l2: float = 0.0) -> dict[str, Any]:
+    def __init__(self, problem: Problem, rule: str, l2: float = 0.0) -> None:
         check_size(problem, rule)
+        super().__init__(problem, Squared(), may_anchor=False)
         width = 1 + problem.features
-        return problem.common(Squared(), anchored=False) | {
-            "standardize": problem.standardize,
-            "l2": l2,
-            "pile": StatsStack.start(problem.outputs, width),
-            "solutions": problem.zeros(),
-            "solved_at": np.full(problem.outputs, -1),
-            "_penalized": StatsStack.start(int(l2 > 0), width),
-            "_basis": np.zeros((width, width)),
-        }
+        self.standardize, self.l2 = problem.standardize, l2
+        self.pile = StatsStack.start(problem.outputs, width)
+        self.solutions = problem.zeros()
+        self.solved_at = np.full(problem.outputs, -1)
+        self._penalized = StatsStack.start(int(l2 > 0), width)
+        self._basis = np.zeros((width, width))
+
+    def reference_row(self) -> Floats:
+        return self.pile.of(0).shift[1:]
+
+    @inline
+    def refresh(self) -> None:
+        """Catch up on work that `update` has put off."""
 
     @property
     def dense_width(self) -> int:
@@ -102,7 +104,7 @@ class RLSBase(Learner):
         return self._penalized.of(0)
 
     @inline
-    def solve(self, k: int, w: Floats) -> None:
+    def coefficients(self, k: int, w: Floats) -> None:
         self.refresh()
         if self.solved_at[k] != self.rows[0]:
             self.work_out(k)
@@ -110,7 +112,7 @@ class RLSBase(Learner):
         copy(self.solutions[k], w)
         w[0] += squares.totals[ORIGIN] - inner(w, squares.shift)
 
-    def evidence(self) -> Covariance:
+    def covariance(self) -> Covariance:
         return Covariance.of(self.pile)
 
     def no_std_errors_reason(self) -> str:

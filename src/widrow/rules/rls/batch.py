@@ -14,7 +14,7 @@ from widrow.arrays import Floats
 from widrow.jit import kernel
 from widrow.jit.simd import LANES, add_product, aligned_zeros, load, store, total, zeros_like
 from widrow.rules.base import Progress
-from widrow.rules.core.learner import solve_all
+from widrow.rules.core.learner import write_coefficients
 from widrow.rules.core.rows import Batch, as_dense
 from widrow.rules.core.shards import Shards, earlier, one_blas_thread, tally
 from widrow.rules.rls.qr import blocks, stacked, triangle
@@ -47,7 +47,7 @@ def _solve(learner: LeastSquares, rows: Shards) -> float:
         each.of(k).shift[:], each.totals[k] = shift, (origins[column], 0.0, *counts)
         insert_rows(each, k, upper[:, :width].copy(), upper[:, width + column].copy())
     learner.rows[0] = counts[1]
-    solve_all(learner, np.empty_like(learner.solutions))
+    write_coefficients(learner, np.empty_like(learner.solutions))
     return _refine(learner, rows) / 2 / float(counts[0])
 
 

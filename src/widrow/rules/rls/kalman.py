@@ -9,8 +9,9 @@ import numpy as np
 from widrow.arrays import Floats
 from widrow.jit import inline, noinline
 from widrow.persist.schema import saved
-from widrow.rules.base import Epochs, Problem, Progress, Rule
+from widrow.rules.base import Epochs, Progress, Rule
 from widrow.rules.core.epochs import one_pass
+from widrow.rules.core.learner import Problem
 from widrow.rules.core.rows import Batch, Row
 from widrow.rules.core.scalers import Scaler, scaler_for
 from widrow.rules.rls.rls import GrowingWindow
@@ -39,24 +40,29 @@ class Kalman(Rule):
         validate(self, drift=not_negative)
 
     def start(self, problem: Problem) -> "KalmanLearner":
-        scaler = scaler_for(problem.features, scale=problem.standardize, centre=problem.intercept)
-        fields, twice = GrowingWindow.fields_for(problem, "Kalman"), 2 * (1 + problem.features)
-        joint = Factors(np.zeros((1, twice, twice)), np.zeros((1, twice)), np.zeros((1, twice)))
-        return KalmanLearner(
-            **fields, drift=self.drift, scaler=scaler, _joint=joint, _z=np.zeros(twice)
-        )
+        return KalmanLearner(problem, self.drift)
 
     def fit(self, learner: "KalmanLearner", batch: Batch, epochs: Epochs) -> Iterator[Progress]:
         yield one_pass(self, learner, batch)
 
 
-@dataclass(kw_only=True)
+@dataclass(init=False)
 class KalmanLearner(GrowingWindow):
     drift: float
     scaler: Scaler = field(metadata=saved("scaler"))
     _joint: Factors
     """Over the step, and then the weights after it."""
     _z: Floats
+
+    def __init__(self, problem: Problem, drift: float) -> None:
+        super().__init__(problem, "Kalman")
+        features, twice = problem.features, 2 * (1 + problem.features)
+        self.drift = drift
+        self.scaler = scaler_for(features, scale=problem.standardize, centre=problem.intercept)
+        self._joint = Factors(
+            np.zeros((1, twice, twice)), np.zeros((1, twice)), np.zeros((1, twice))
+        )
+        self._z = np.zeros(twice)
 
     @inline
     def update(self, x: Row, targets: Floats, weight: float, scores: Floats) -> None:

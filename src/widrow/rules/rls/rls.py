@@ -1,10 +1,9 @@
 """Least squares over all the rows so far, which may fade."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
-from typing import Any
 
 import numpy as np
 
@@ -12,15 +11,16 @@ from widrow.arrays import Floats, Integers
 from widrow.errors import InputError
 from widrow.jit import inline
 from widrow.persist.schema import saved
-from widrow.rules.base import Epochs, Problem, Progress, Rule
+from widrow.rules.base import Epochs, Progress, Rule
 from widrow.rules.core.epochs import one_pass
+from widrow.rules.core.learner import Problem
 from widrow.rules.core.rows import Batch, Row, inner, is_usable
-from widrow.rules.core.shards import Whole
+from widrow.rules.core.shards import Shards, Whole
 from widrow.rules.fir.base import FilterLearner, FilterSpec
 from widrow.rules.fir.rls import FirRLS
 from widrow.rules.rls.base import RLSBase
 from widrow.rules.rls.covariance import Covariance, SandwichMeat
-from widrow.rules.rls.statistics import ORIGIN, RSS, StatsStack
+from widrow.rules.rls.statistics import ORIGIN, RSS, StatsStack, insert_rows
 from widrow.rules.rls.udu_blocked import BlockedGivens
 from widrow.rules.rls.window import Windowed, in_whole_ticks
 from widrow.settings import (
@@ -37,19 +37,17 @@ from widrow.settings import (
 _SWEEP_ROWS = 128  # long enough to repay copying the factor, short enough to redo singly
 
 
-@dataclass(kw_only=True)
+@dataclass(init=False)
 class GrowingWindow(RLSBase):
     """An exact learner that keeps no rows, and so must be ready for a class yet to come."""
 
     unseen: StatsStack = field(metadata=saved("unseen_class"))
     """The fit of the target -1. Empty if a bias can fit that alone."""
 
-    @staticmethod
-    def fields_for(problem: Problem, rule: str, l2: float = 0.0) -> dict[str, Any]:
-        unseen = StatsStack.start(
-            int(problem.classifies and not problem.intercept), 1 + problem.features
-        )
-        return RLSBase.fields_for(problem, rule, l2) | {"unseen": unseen}
+    def __init__(self, problem: Problem, rule: str, l2: float = 0.0) -> None:
+        super().__init__(problem, rule, l2)
+        needs_unseen = problem.classifies and not problem.intercept
+        self.unseen = StatsStack.start(int(needs_unseen), 1 + problem.features)
 
     @inline
     def add_to_all(self, x: Row, targets: Floats, weight: float, forgetting: float) -> None:
@@ -66,7 +64,7 @@ class GrowingWindow(RLSBase):
             squares.factor.theta[:], squares.totals[[ORIGIN, RSS]] = 0.0, (-1.0, 0.0)
 
 
-@dataclass(kw_only=True)
+@dataclass(init=False)
 class LeastSquares(GrowingWindow):
     forgetting: float
     """For each row."""
@@ -78,20 +76,14 @@ class LeastSquares(GrowingWindow):
     scatter: SandwichMeat = field(metadata=saved("sandwich_meat"))
     _sweep: BlockedGivens
 
-    @classmethod
-    def start(
-        cls, problem: Problem, forgetting: float, half_life: float, l2: float
-    ) -> "LeastSquares":
+    def __init__(self, problem: Problem, forgetting: float, half_life: float, l2: float) -> None:
+        super().__init__(problem, "RLS", l2)
         needs_scatter = (forgetting < 1 or half_life < math.inf) and not (problem.classifies or l2)
-        return cls(
-            **cls.fields_for(problem, "RLS", l2),
-            forgetting=forgetting,
-            half_life=half_life,
-            fading=np.ones(2),
-            clock=np.zeros(1, np.int64),
-            scatter=SandwichMeat.start((1 + problem.features) * needs_scatter),
-            _sweep=BlockedGivens.start(1 + problem.features),
-        )
+        self.forgetting, self.half_life = forgetting, half_life
+        self.fading = np.ones(2)
+        self.clock = np.zeros(1, np.int64)
+        self.scatter = SandwichMeat.start((1 + problem.features) * needs_scatter)
+        self._sweep = BlockedGivens.start(1 + problem.features)
 
     @inline
     def elapse(self, now: int) -> None:
@@ -144,8 +136,26 @@ class LeastSquares(GrowingWindow):
                 self.scatter.add(squares.shifted(x, self.constant).values, weight, self.forgetting)
         return end
 
-    def evidence(self) -> Covariance:
-        return replace(super().evidence(), scatter=self.scatter)
+    def covariance(self) -> Covariance:
+        return replace(super().covariance(), scatter=self.scatter)
+
+    def merge(self, other: "LeastSquares", outputs: list[int], translation: Floats) -> None:
+        for k, theirs in enumerate(outputs):
+            _add(self.pile, k, other.pile, theirs, translation)
+        for k in range(len(self.unseen.totals)):
+            _add(self.unseen, k, other.unseen, k, translation)
+        self.rows += other.rows
+
+
+def _add(pile: StatsStack, k: int, source: StatsStack, i: int, translation: Floats) -> None:
+    """Insert the rows of another factor. Row 0 holds the means, so it alone feels the shifts."""
+    ours, theirs = pile.of(k), source.of(i)
+    upper, pivots, theta = theirs.factor
+    rows, targets = (np.triu(upper, 1) + np.eye(len(upper))) @ translation, theta.copy()
+    rows[0] += theirs.shift @ translation - ours.shift
+    targets[0] += theirs.totals[ORIGIN] - ours.totals[ORIGIN]
+    ours.totals[RSS:] += theirs.totals[RSS:]
+    insert_rows(pile, k, rows * np.sqrt(pivots)[:, None], targets * np.sqrt(pivots))
 
 
 # Recursive least squares.
@@ -188,6 +198,14 @@ class RLS(Rule):
         """The forgetting for each row, however it was given."""
         return 2 ** (-1 / self.half_life) if isinstance(self.half_life, float) else self.forgetting
 
+    def can_merge(self) -> bool:
+        return self == RLS(l2=self.l2)
+
+    def shard_solver(self) -> Callable[[LeastSquares, Shards], Iterator[Progress]] | None:
+        from widrow.rules.rls.batch import fit  # LAPACK is slow to import
+
+        return fit if self.can_merge() else None
+
     def penalizes_products(self) -> bool:
         return self.l2 > 0
 
@@ -198,9 +216,9 @@ class RLS(Rule):
     def start(self, problem: Problem) -> RLSBase:
         ticks = self._ticks(problem.tick)
         if self.window is None:
-            return LeastSquares.start(problem, self._factor, ticks or math.inf, self.l2)
+            return LeastSquares(problem, self._factor, ticks or math.inf, self.l2)
         span = self.window if isinstance(self.window, int) else in_whole_ticks(ticks or 0.0)
-        return Windowed.start(problem, span, ticks is not None, self.l2)
+        return Windowed(problem, span, ticks is not None, self.l2)
 
     def start_filter(self, spec: FilterSpec) -> FilterLearner | None:
         self._ticks(None)

@@ -9,8 +9,18 @@ from widrow.arrays import Floats, Integers, Mask
 from widrow.jit import Record, inline, kernel
 from widrow.rules.core.learner import Learner
 from widrow.rules.core.rows import Batch, inner, is_usable
+from widrow.rules.protocols import Timed, covariance_of
 from widrow.rules.rls.covariance import Covariance
 from widrow.rules.rls.statistics import StatsStack
+
+
+@dataclass
+class NoClock(Record):
+    """Stands in for a learner that is not `Timed`."""
+
+    @inline
+    def elapse(self, now: int) -> None:
+        pass
 
 
 @dataclass
@@ -27,10 +37,11 @@ class RollingOLS(Record):
 
     def roll(self, learner: Learner, batch: Batch, ticks: Integers, places: Integers) -> Mask | int:
         """Fill in these places. Return which contrasts end open, or the row that diverged."""
-        evidence = None if learner.no_std_errors_reason() else learner.evidence()
+        evidence = None if learner.no_std_errors_reason() else covariance_of(learner)
         evidence = replace(evidence or Covariance.of(StatsStack.start(0, 1)), takes_counts=False)
         w, variances = np.empty((1, self.blends.shape[1])), np.zeros(len(self.blends))
-        row = _roll(self, learner, evidence, batch, ticks, places, w, variances)
+        clock = learner if isinstance(learner, Timed) else NoClock()
+        row = _roll(self, learner, clock, evidence, batch, ticks, places, w, variances)
         return row if row < len(places) else np.isinf(variances)
 
     @inline
@@ -48,6 +59,7 @@ class RollingOLS(Record):
 def _roll(
     roller: RollingOLS,
     learner: Learner,
+    clock: Timed,
     evidence: Covariance,
     batch: Batch,
     ticks: Integers,
@@ -64,10 +76,10 @@ def _roll(
         is_known = is_usable(x) and not is_open
         roller.results[0, places[i]] = learner.loss.output(scores[0]) if is_known else math.nan
         if i >= delay:
-            learner.elapse(ticks[i - delay])
+            clock.elapse(ticks[i - delay])
             if not learner.step(batch, i - delay):
                 return i - delay
-        learner.coefficients(w)
+        learner.all_coefficients(w)
         for j in range(len(variances) if has_errors else 0):
             variances[j] = evidence.variance(0, roller.blends[j])
         roller.record(places[i], w[0], evidence.noise(0)[0] if has_errors else math.nan, variances)

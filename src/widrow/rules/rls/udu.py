@@ -16,7 +16,7 @@ from widrow.errors import InputError
 from widrow.jit import Record, inline, noinline
 from widrow.jit.simd import aligned_zeros, padded
 from widrow.persist.schema import Index, saved
-from widrow.rules.base import Problem
+from widrow.rules.core.learner import Problem
 from widrow.rules.core.rows import DenseRow, inner
 
 MOST_FEATURES = 2_500

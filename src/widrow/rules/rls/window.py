@@ -14,7 +14,7 @@ from widrow.arrays import Floats, Integers
 from widrow.errors import InputError
 from widrow.jit import inline, noinline
 from widrow.persist.schema import Index, saved
-from widrow.rules.base import Problem
+from widrow.rules.core.learner import Problem
 from widrow.rules.core.rows import DenseRow, Row
 from widrow.rules.rls.base import RLSBase
 from widrow.rules.rls.statistics import FRACTIONS, StatsStack
@@ -39,7 +39,7 @@ def _target_slots(window: "Windowed") -> Index:
     return np.s_[:, _slots(window)]
 
 
-@dataclass(kw_only=True)
+@dataclass(init=False)
 class Windowed(RLSBase):
     """The rows are in a ring. Row number i is at i modulo its length."""
 
@@ -60,8 +60,7 @@ class Windowed(RLSBase):
     _marks: Integers
     """The first row that `_newer` lacks, or -1 before it is built; whether `pile` holds."""
 
-    @classmethod
-    def start(cls, problem: Problem, span: int, is_timed: bool, l2: float) -> "Windowed":
+    def __init__(self, problem: Problem, span: int, is_timed: bool, l2: float) -> None:
         check_size(problem, "RLS")
         width = 1 + problem.features
         length = problem.most_rows if is_timed else min(span, problem.most_rows)
@@ -70,21 +69,18 @@ class Windowed(RLSBase):
                 f"A window of {length:,} rows is too long for {problem.features:,} features, as"
                 " each row holds a factor. Use a shorter one, or RLS(half_life=...)."
             )
-        return cls(
-            **cls.fields_for(problem, "RLS", l2),
-            span=span,
-            is_timed=is_timed,
-            inputs=np.zeros((length, problem.features)),
-            targets=problem.zeros(length),
-            row_weights=np.zeros(length),
-            times=np.zeros(length, np.int64),
-            ends=np.zeros(3, np.int64),
-            clock=np.zeros(1, np.int64),
-            fractions=np.zeros(1),
-            _newer=StatsStack.start(problem.outputs, width),
-            _suffixes=StatsStack.start(problem.outputs * length, width),
-            _marks=np.array(_UNBUILT),
-        )
+        super().__init__(problem, "RLS", l2)
+        self.span, self.is_timed = span, is_timed
+        self.inputs = np.zeros((length, problem.features))
+        self.targets = problem.zeros(length)
+        self.row_weights = np.zeros(length)
+        self.times = np.zeros(length, np.int64)
+        self.ends = np.zeros(3, np.int64)
+        self.clock = np.zeros(1, np.int64)
+        self.fractions = np.zeros(1)
+        self._newer = StatsStack.start(problem.outputs, width)
+        self._suffixes = StatsStack.start(problem.outputs * length, width)
+        self._marks = np.array(_UNBUILT)
 
     @inline
     def elapse(self, now: int) -> None:

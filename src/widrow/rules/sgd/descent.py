@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
@@ -14,15 +13,16 @@ from widrow.jit import inline, kernel
 from widrow.jit.math import copy
 from widrow.losses import LogLoss, Loss, Squared, to_negative_gradients
 from widrow.persist.schema import saved
-from widrow.rules.base import Epochs, Problem, Progress, Rule
+from widrow.rules.base import Epochs, Progress, Rule
 from widrow.rules.core.epochs import Patience, Stepper, run_epochs
+from widrow.rules.core.learner import Problem
 from widrow.rules.core.rows import Batch, Row, is_usable
 from widrow.rules.core.scalers import measure_all, scaler_for
 from widrow.schedules import Schedule, VariableStep, as_schedule, number_or_schedule
 from widrow.settings import brief, validate
 
 
-@dataclass(kw_only=True)
+@dataclass(init=False)
 class Descent(Stepper):
     """w ← w + η·g·z, where g = -∂L/∂v and z is the row as the scaler gives it.
 
@@ -34,7 +34,7 @@ class Descent(Stepper):
     softmax: bool
     runaway_floor: float
     runaway_factor: float
-    measures: bool = True
+    measures: bool
     """False while a fit holds the statistics still."""
     updates: Floats = field(metadata=saved("updates"))
     largest_target: Floats = field(metadata=saved("max_target"))
@@ -42,25 +42,22 @@ class Descent(Stepper):
     """The most that a unit step has moved a row's own score: 1/this is a stable step."""
     _descents: Floats
 
-    @staticmethod
-    def fields_for(problem: Problem, step_size: float | Schedule, loss: Loss) -> dict[str, Any]:
-        """Return the fields of a fresh `Descent`."""
+    def __init__(self, problem: Problem, step_size: float | Schedule, loss: Loss) -> None:
         # On raw features `start` is the first weights. Scaled ones have no units yet, so
         # there it stays as the origin.
         raw = not problem.standardize
         centre = problem.intercept and not problem.sparse
-        return (replace(problem, start=None) if raw else problem).common(loss) | {
-            "scaler": scaler_for(problem.features, scale=not raw, centre=centre),
-            "schedule": as_schedule(step_size),
-            "softmax": problem.outputs > 1 and loss == LogLoss(),
-            "runaway_floor": loss.runaway[0],
-            "runaway_factor": loss.runaway[1],
-            "weights": problem.starting_weights() if raw else problem.zeros(),
-            "updates": np.zeros(1),
-            "largest_target": np.zeros(1),
-            "largest_gain": np.zeros(1),
-            "_descents": np.zeros(problem.outputs),
-        }
+        super().__init__(replace(problem, start=None) if raw else problem, loss)
+        self.scaler = scaler_for(problem.features, scale=not raw, centre=centre)
+        self.weights = problem.starting_weights() if raw else problem.zeros()
+        self.schedule = as_schedule(step_size)
+        self.softmax = problem.outputs > 1 and loss == LogLoss()
+        self.runaway_floor, self.runaway_factor = loss.runaway
+        self.measures = True
+        self.updates = np.zeros(1)
+        self.largest_target = np.zeros(1)
+        self.largest_gain = np.zeros(1)
+        self._descents = np.zeros(problem.outputs)
 
     @inline
     def predict(self, x: Row, scores: Floats) -> None:
@@ -137,7 +134,7 @@ class Descent(Stepper):
         return False
 
     @inline
-    def solve(self, k: int, w: Floats) -> None:
+    def coefficients(self, k: int, w: Floats) -> None:
         self.report(k, w)
         self.scaler.unscale(w)
         self.scaler.unshift(w)

@@ -20,7 +20,7 @@ def suits(loss: Loss) -> bool:
     return not loss.has_kink
 
 
-@dataclass(kw_only=True)
+@dataclass(init=False)
 class PlainDescent(Descent):
     """`Descent`, with its counters in registers for as long as the rows are ordinary."""
 

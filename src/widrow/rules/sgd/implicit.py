@@ -11,8 +11,9 @@ from widrow.arrays import Floats
 from widrow.jit import inline
 from widrow.losses import LogLoss, Loss, implicit_step, smooth_loss
 from widrow.persist.schema import saved
-from widrow.rules.base import Epochs, Problem, Progress, Rule
+from widrow.rules.base import Epochs, Progress, Rule
 from widrow.rules.core.epochs import Patience, Stepper, run_epochs
+from widrow.rules.core.learner import Problem
 from widrow.rules.core.rows import Batch, Row
 from widrow.rules.core.scalers import Centred, Scaled, unscale_all
 from widrow.settings import optional, validate
@@ -42,33 +43,13 @@ class ImplicitSGD(Rule):
         validate(self, loss=optional(smooth_loss))
 
     def start(self, problem: Problem) -> "AveragedImplicitSGD":
-        loss = problem.loss(self.loss)
-        centre = problem.standardize and problem.intercept and not problem.sparse
-        logistic = loss == LogLoss()
-        # Averaging calms large steps only for a feature that has many rows, and most IDs have few.
-        usual = 8.0 if logistic else 4.0, 30.0
-        first_step, plateau = (3.0, 3.0) if logistic and problem.hashed else usual
-        return AveragedImplicitSGD(
-            **problem.common(loss),
-            scaler=(Centred if centre else Scaled).start(problem.features),
-            logistic=logistic,
-            first_step=first_step,
-            plateau=plateau,
-            weights=problem.zeros(),
-            trails=problem.zeros(),
-            mass=np.zeros(1),
-            entries=np.zeros(1),
-            mean_weight=np.zeros(1),
-            gains=np.ones(problem.outputs),
-            gain_curvatures=np.zeros(problem.outputs),
-            _direction=np.zeros(problem.features),
-        )
+        return AveragedImplicitSGD(problem, problem.loss(self.loss))
 
     def fit(self, learner: Stepper, batch: Batch, epochs: Epochs) -> Iterator[Progress]:
         return run_epochs(self, learner, batch, epochs, Patience())
 
 
-@dataclass(kw_only=True)
+@dataclass(init=False)
 class AveragedImplicitSGD(Stepper):
     """The mean of the weights, with weight t² on step t, is weights - trails/mass."""
 
@@ -86,6 +67,19 @@ class AveragedImplicitSGD(Stepper):
     """Large steps inflate logistic weights and averaging doesn't undo it. This factor does."""
     gain_curvatures: Floats = field(metadata=saved("calibration_curvatures"))
     _direction: Floats
+
+    def __init__(self, problem: Problem, loss: Loss) -> None:
+        super().__init__(problem, loss)
+        centre = problem.standardize and problem.intercept and not problem.sparse
+        self.scaler = (Centred if centre else Scaled).start(problem.features)
+        self.logistic = loss == LogLoss()
+        # Averaging calms large steps only for a feature that has many rows, and most IDs have few.
+        usual = 8.0 if self.logistic else 4.0, 30.0
+        self.first_step, self.plateau = (3.0, 3.0) if self.logistic and problem.hashed else usual
+        self.weights, self.trails = problem.zeros(), problem.zeros()
+        self.mass, self.entries, self.mean_weight = np.zeros(1), np.zeros(1), np.zeros(1)
+        self.gains, self.gain_curvatures = np.ones(problem.outputs), np.zeros(problem.outputs)
+        self._direction = np.zeros(problem.features)
 
     @inline
     def predict(self, x: Row, scores: Floats) -> None:
@@ -149,13 +143,13 @@ class AveragedImplicitSGD(Stepper):
         self.gains[k] *= math.exp(slope / (10 + self.gain_curvatures[k] + abs(slope)))
 
     @inline
-    def solve(self, k: int, w: Floats) -> None:
+    def coefficients(self, k: int, w: Floats) -> None:
         for j in range(len(w)):
             w[j] = self.gains[k] * (self.weights[k, j] - self.trails[k, j] / max(self.mass[0], 1.0))
         self.scaler.unshift(w)
 
-    def place(self, weights: Floats) -> None:
-        super().place(weights)
+    def set_weights(self, weights: Floats) -> None:
+        super().set_weights(weights)
         unscale_all(self.scaler, self.weights)
 
     def warm_start(self, targets: Floats, scores: Floats, row_weights: Floats) -> None:
@@ -167,6 +161,9 @@ class AveragedImplicitSGD(Stepper):
         self.gain_curvatures[:] = (chances * (1 - chances) * scores**2).sum(axis=0) / 5
 
     def negate_output(self, k: int) -> None:
-        super().negate_output(k)
+        self.origin[k] *= -1
         self.weights[k] *= -1
         self.trails[k] *= -1
+
+    def add_class(self, k: int) -> None:
+        """A new class starts from weights of 0."""

@@ -6,7 +6,7 @@ from typing import Any
 from widrow.errors import InputError
 from widrow.jit import inline
 from widrow.losses import Loss, Squared, loss_of_error
-from widrow.rules.base import Problem
+from widrow.rules.core.learner import Problem
 from widrow.rules.fir.base import FilterLearner, FilterSpec
 from widrow.rules.fir.lms_fast import BlockExactLMS
 from widrow.rules.fir.step_control import StepSizeControl
@@ -65,13 +65,13 @@ class NLMS(NormalizedRule):
         return "`floor`" if self.floor not in (0, PAUSE_FLOOR) else super().filter_only()
 
     def start(self, problem: Problem) -> Descent:
-        return Normalized(**Descent.fields_for(problem, self.step_size, self.loss))
+        return Normalized(problem, self.step_size, self.loss)
 
     def start_filter(self, spec: FilterSpec) -> FilterLearner:
         return BlockExactLMS.start(spec, self.throttle(spec, self.loss))
 
 
-@dataclass(kw_only=True)
+@dataclass(init=False)
 class Normalized(Descent):
     """Descent that divides each row's gradient by the row's squared length."""
 

@@ -12,8 +12,8 @@ from widrow.jit import inline, kernel
 from widrow.jit.math import copy, flushed
 from widrow.losses import Loss, Squared, any_loss
 from widrow.persist.schema import saved
-from widrow.rules.base import Problem
 from widrow.rules.core.epochs import Patience
+from widrow.rules.core.learner import Problem
 from widrow.rules.core.rows import Batch, Row
 from widrow.rules.fir.base import FilterLearner, FilterSpec
 from widrow.rules.fir.block import Blockwise
@@ -65,31 +65,13 @@ class SGD(GradientRule):
         )
 
     def start(self, problem: Problem) -> Descent:
-        fields = Descent.fields_for(problem, self.step_size, problem.loss(self.loss))
+        loss = problem.loss(self.loss)
         row_by_row = self.batch_size == 1 and not (self.momentum or self.sign_data)
         if row_by_row and not (self.l1 or self.l2 or self.average):
-            is_plain = problem.outputs == 1 and not problem.standardize and suits(fields["loss"])
-            return (PlainDescent if is_plain else Descent)(**fields)
-        fields |= {"l1": self.l1, "l2": self.l2, "average": self.average}
-        if row_by_row and problem.sparse and not (self.l1 and self.average):
-            return LazyDescent(
-                **fields,
-                scale=np.ones(1),
-                scale_sum=np.zeros(1),
-                debt=np.zeros(1),
-                paid=problem.zeros(),
-                corrections=problem.zeros(),
-            )
-        return BatchDescent(
-            **fields,
-            batch_size=self.batch_size or 0,  # 0 never fills: the epoch's end takes the step
-            momentum=self.momentum,
-            sign_data=self.sign_data,
-            gathered=problem.zeros(),
-            pending=np.zeros(1, np.int64),
-            velocity=problem.zeros(),
-            means=fields["weights"].copy(),
-        )
+            is_plain = problem.outputs == 1 and not problem.standardize and suits(loss)
+            return (PlainDescent if is_plain else Descent)(problem, self.step_size, loss)
+        is_lazy = row_by_row and problem.sparse and not (self.l1 and self.average)
+        return (LazyDescent if is_lazy else BatchDescent)(problem, self)
 
     def start_filter(self, spec: FilterSpec) -> FilterLearner | None:
         loss, size = self.loss or Squared(), self.batch_size or 1
@@ -185,13 +167,17 @@ def shrink(weight: float, amount: float) -> float:
     return math.copysign(max(abs(weight) - amount, 0.0), weight)
 
 
-@dataclass(kw_only=True)
+@dataclass(init=False)
 class Penalized(Descent):
     """What the two ways of applying the options share."""
 
     l1: float
     l2: float
     average: bool
+
+    def __init__(self, problem: Problem, rule: SGD) -> None:
+        super().__init__(problem, rule.step_size, problem.loss(rule.loss))
+        self.l1, self.l2, self.average = rule.l1, rule.l2, rule.average
 
     @inline
     def averages(self) -> bool:
@@ -218,7 +204,7 @@ class Penalized(Descent):
         return 1 / (1 / super().stable_step(batch, start) + self.l2)
 
 
-@dataclass(kw_only=True)
+@dataclass(init=False)
 class BatchDescent(Penalized):
     """Every option, as the textbook writes it. Each update touches every weight."""
 
@@ -230,6 +216,13 @@ class BatchDescent(Penalized):
     pending: Integers = field(metadata=saved("batch_rows"))
     velocity: Floats = field(metadata=saved("velocity"))
     means: Floats = field(metadata=saved("averaged_weights"))
+
+    def __init__(self, problem: Problem, rule: SGD) -> None:
+        super().__init__(problem, rule)
+        self.batch_size = rule.batch_size or 0  # 0 never fills: the epoch's end takes the step
+        self.momentum, self.sign_data = rule.momentum, rule.sign_data
+        self.gathered, self.pending = problem.zeros(), np.zeros(1, np.int64)
+        self.velocity, self.means = problem.zeros(), self.weights.copy()
 
     @inline
     def move(self, z: Row, g: Floats) -> None:
@@ -283,7 +276,7 @@ class BatchDescent(Penalized):
     def stable_step(self, batch: Batch, start: int) -> float:
         return (1 - self.momentum) * super().stable_step(batch, start)
 
-    def place(self, weights: Floats) -> None:
+    def set_weights(self, weights: Floats) -> None:
         self.weights[:] = self.means[:] = weights
 
     def warm_start(self, targets: Floats, scores: Floats, row_weights: Floats) -> None:
@@ -295,7 +288,7 @@ class BatchDescent(Penalized):
             _flush(self)
 
 
-@dataclass(kw_only=True)
+@dataclass(init=False)
 class LazyDescent(Penalized):
     """The same updates for sparse rows, touching only their non-zeros.
 
@@ -310,6 +303,11 @@ class LazyDescent(Penalized):
     debt: Floats = field(metadata=saved("l1_total"))
     paid: Floats = field(metadata=saved("l1_applied"))
     corrections: Floats = field(metadata=saved("average_corrections"))
+
+    def __init__(self, problem: Problem, rule: SGD) -> None:
+        super().__init__(problem, rule)
+        self.scale, self.scale_sum, self.debt = np.ones(1), np.zeros(1), np.zeros(1)
+        self.paid, self.corrections = problem.zeros(), problem.zeros()
 
     @inline
     def move(self, z: Row, g: Floats) -> None:

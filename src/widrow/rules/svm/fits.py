@@ -32,7 +32,7 @@ def fit_plane(learner: LinearSVM, batch: Batch, tolerance: float | None, seed: i
     solution = solve(solver, learner.critic, targets, weights, has_bias, tolerance)
     support = places[solution.betas.any(axis=0)]
     vectors = given.matrix[support] if learner.is_dense else np.empty(0)
-    learner.place(design, solution.betas, solution.biases, vectors)
+    learner.set_weights(design, solution.betas, solution.biases, vectors)
     learner.origin[:, 0] -= learner.weights[:, 1:] @ means
     learner.rows[0] = len(places)
     return _ending(solution, batch, places)
@@ -53,7 +53,7 @@ def fit_surface(
         )
     solver, targets = SMO(learner.metric, rows), batch.targets[places]
     solution = solve(solver, learner.critic, targets, weights, bool(learner.constant), tolerance)
-    learner.place(rows, solution.betas, solution.biases)
+    learner.set_weights(rows, solution.betas, solution.biases)
     return _ending(solution, batch, places)
 
 

@@ -13,17 +13,18 @@ from widrow.jit import Record, inline, noinline
 from widrow.jit.math import copy
 from widrow.losses import Loss
 from widrow.persist.schema import Index, saved
-from widrow.rules.core.learner import Learner
-from widrow.rules.core.rows import DenseRow, Row, inner
-from widrow.rules.core.scalers import Centred, Scaler
+from widrow.rules.core.learner import LinearLearner, Problem
+from widrow.rules.core.rows import FEW_FEATURES, DenseRow, Row, inner
+from widrow.rules.core.scalers import Centred, Scaler, scaler_for
 from widrow.rules.kernel_methods.functions import (
     as_blocks,
     as_rows,
+    empty_blocks,
     first_rows,
     get_row,
     in_whole_blocks,
 )
-from widrow.rules.kernel_methods.learner import Machine
+from widrow.rules.kernel_methods.learner import KernelRule, Machine
 
 USUAL_SHARPNESS = 2.0
 
@@ -115,8 +116,8 @@ def _kept(svm: "LinearSVM") -> Index:
     return np.s_[: svm.fitted + int(svm.later[0])]
 
 
-@dataclass(kw_only=True)
-class LinearSVM(Learner):
+@dataclass(init=False)
+class LinearSVM(LinearLearner):
     """Each row takes one step on the dual, from a belief that has a precision for each weight."""
 
     critic: Critic = field(metadata=saved("output"))
@@ -131,6 +132,19 @@ class LinearSVM(Learner):
     later: Integers = field(metadata=saved("online_support_count"))
     """How many rows have gone to the ring."""
     _scores: Floats
+
+    def __init__(self, problem: Problem, critic: Critic, budget: int) -> None:
+        super().__init__(problem, Sharpened())
+        centre = problem.intercept and not problem.sparse
+        kept = 0 if problem.sparse else problem.capacity + budget
+        self.critic = critic
+        self.scaler = scaler_for(problem.features, scale=problem.standardize, centre=centre)
+        self.is_dense = not problem.sparse or problem.features <= FEW_FEATURES
+        self.weights, self.precisions = problem.zeros(), problem.zeros()
+        self.vectors = np.zeros((kept, problem.features))
+        self.fitted = problem.capacity
+        self.later = np.zeros(1, np.int64)
+        self._scores = np.zeros(problem.outputs)
 
     @inline
     def predict(self, x: Row, scores: Floats) -> None:
@@ -176,12 +190,12 @@ class LinearSVM(Learner):
             precisions[j] += precision * value * value
 
     @inline
-    def solve(self, k: int, w: Floats) -> None:
+    def coefficients(self, k: int, w: Floats) -> None:
         copy(self.weights[k], w)
         self.scaler.unscale(w)
         self.scaler.unshift(w)
 
-    def place(self, design: Any, betas: Floats, biases: Floats, vectors: Floats) -> None:
+    def set_weights(self, design: Any, betas: Floats, biases: Floats, vectors: Floats) -> None:
         """Stand at a solution of the dual, for these standardised rows."""
         self.origin[:, 0], self.weights[:, 1:] = biases, betas @ design
         added = self.critic.precision(np.abs(betas))
@@ -190,10 +204,16 @@ class LinearSVM(Learner):
         if len(self.vectors):
             self.vectors, self.fitted = np.vstack([vectors, self.vectors]), len(vectors)
 
+    def reference_row(self) -> Floats | None:
+        return self.scaler.reference_row()
+
     def support_vectors(self) -> Floats:
         if not len(self.vectors):
             raise NoSuchPart("A linear SVM keeps no support vectors of sparse rows. Use `weights`.")
         return self.vectors[: self.fitted + self.later[0]].copy()
+
+    def score_scale(self) -> float:
+        return float(self.critic.sharpness[0])
 
     def margins(self) -> Floats:
         with np.errstate(divide="ignore"):
@@ -213,7 +233,7 @@ class LinearSVM(Learner):
         return True
 
     def negate_output(self, k: int) -> None:
-        super().negate_output(k)
+        self.origin[k] *= -1
         self.weights[k] *= -1
 
     def add_class(self, k: int) -> None:
@@ -241,7 +261,7 @@ def _fitted_rows(svm: "KernelSVM") -> Index:
     return first_rows(svm.fitted, svm.capacity)
 
 
-@dataclass(kw_only=True)
+@dataclass(init=False)
 class KernelSVM(Machine):
     """The support vectors of a fit, which stay as they are, plus a dictionary of later ones."""
 
@@ -254,6 +274,14 @@ class KernelSVM(Machine):
     _fixed: Floats
     """What the origin and the fit gave the last row."""
     _scores: Floats
+
+    def __init__(self, problem: Problem, critic: Critic, rule: KernelRule) -> None:
+        super().__init__(problem, Sharpened(), rule)
+        self.critic = critic
+        self.fitted = empty_blocks(problem.capacity, problem.features)
+        self.betas = np.zeros((problem.outputs, problem.capacity))
+        self._similarities = np.zeros(in_whole_blocks(problem.capacity))
+        self._fixed, self._scores = np.zeros(problem.outputs), np.zeros(problem.outputs)
 
     @noinline
     def finish(self, x: Floats, scores: Floats) -> None:
@@ -293,7 +321,7 @@ class KernelSVM(Machine):
             get_row(self.fitted, i, basis._x)
             self.dictionary.tell(basis._x, self._g, stride * self.critic.precision(largest))
 
-    def place(self, rows: Floats, betas: Floats, biases: Floats) -> None:
+    def set_weights(self, rows: Floats, betas: Floats, biases: Floats) -> None:
         """Stand at a solution of the dual. Its metric then holds for good."""
         is_support = betas.any(axis=0)
         self.fitted, self.betas = as_blocks(rows[is_support]), betas[:, is_support].copy()
@@ -312,6 +340,9 @@ class KernelSVM(Machine):
         known = {row.tobytes() for row in fitted} if len(later) else set()
         return np.vstack([fitted, later[[row.tobytes() not in known for row in later]]])
 
+    def score_scale(self) -> float:
+        return float(self.critic.sharpness[0])
+
     def margins(self) -> Floats:
         rows, weights = self.expansion()
         squares = [w @ self.metric.sums(rows, rows, w) for w in weights]
@@ -326,7 +357,7 @@ class KernelSVM(Machine):
         return True
 
     def negate_output(self, k: int) -> None:
-        super().negate_output(k)
+        self.origin[k] *= -1
         self.betas[k] *= -1
 
     def no_std_errors_reason(self) -> str:

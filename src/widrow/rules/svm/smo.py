@@ -117,7 +117,7 @@ class Columns(Record):
 
 @inline
 def _ranked(value: float, place: int) -> int:
-    """Return a whole number that sorts as `value` does, to eight digits, and ends in `place`.
+    """Return a whole number that sorts as `value` does, to eight digits, and ends in `set_weights`.
 
     The greatest of these names the best row, and unlike a search for that row it vectorises.
     """

@@ -7,13 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from widrow.rules.base import Epochs, Problem, Progress
-from widrow.rules.core.learner import Learner
-from widrow.rules.core.rows import FEW_FEATURES, Batch
-from widrow.rules.core.scalers import Centred, scaler_for
-from widrow.rules.kernel_methods.functions import empty_blocks, in_whole_blocks
+from widrow.rules.base import Epochs, Progress
+from widrow.rules.core.learner import Problem
+from widrow.rules.core.rows import Batch
+from widrow.rules.core.scalers import Centred
 from widrow.rules.kernel_methods.learner import KernelRule
-from widrow.rules.svm.online import USUAL_SHARPNESS, Critic, KernelSVM, LinearSVM, Sharpened
+from widrow.rules.svm.online import USUAL_SHARPNESS, Critic, KernelSVM, LinearSVM
 from widrow.settings import not_negative, number, optional, validate
 
 
@@ -55,7 +54,7 @@ class SVM(KernelRule):
         validate(self, C=_penalty, epsilon=not_negative, tolerance=optional(fine))
 
     def start(self, problem: Problem) -> LinearSVM | KernelSVM:
-        classifies, outputs = problem.classifies, problem.outputs
+        classifies = problem.classifies
         critic = Critic(
             C=self.C,
             epsilon=0.0 if classifies else self.epsilon,
@@ -65,29 +64,8 @@ class SVM(KernelRule):
             sharpness=np.array([USUAL_SHARPNESS if classifies else 1.0, 0.0]),
         )
         if self.kernel != "linear":
-            return KernelSVM(
-                **self.fields_for(problem, Sharpened()),
-                critic=critic,
-                fitted=empty_blocks(problem.capacity, problem.features),
-                betas=np.zeros((outputs, problem.capacity)),
-                _similarities=np.zeros(in_whole_blocks(problem.capacity)),
-                _fixed=np.zeros(outputs),
-                _scores=np.zeros(outputs),
-            )
-        centre = problem.intercept and not problem.sparse
-        kept = 0 if problem.sparse else problem.capacity + self.budget
-        return LinearSVM(
-            **problem.common(Sharpened()),
-            critic=critic,
-            scaler=scaler_for(problem.features, scale=problem.standardize, centre=centre),
-            is_dense=not problem.sparse or problem.features <= FEW_FEATURES,
-            weights=problem.zeros(),
-            precisions=problem.zeros(),
-            vectors=np.zeros((kept, problem.features)),
-            fitted=problem.capacity,
-            later=np.zeros(1, np.int64),
-            _scores=np.zeros(outputs),
-        )
+            return KernelSVM(problem, critic, self)
+        return LinearSVM(problem, critic, self.budget)
 
     def fit(
         self, learner: LinearSVM | KernelSVM, batch: Batch, epochs: Epochs
@@ -98,11 +76,6 @@ class SVM(KernelRule):
             yield fits.fit_plane(learner, batch, self.tolerance, epochs.seed)
         else:
             yield fits.fit_surface(learner, batch, self.tolerance, *self.settle(learner, batch))
-
-
-def sharpness(learner: Learner) -> float:
-    """Return what scores are multiplied by. An SVM's become log odds that way; others' stay."""
-    return float(learner.critic.sharpness[0]) if isinstance(learner, LinearSVM | KernelSVM) else 1.0
 
 
 def _penalty(name: str, value: Any) -> Any:
