@@ -1,0 +1,93 @@
+"""What only some learners can do. Models test for these, and never for a learner's class.
+
+A learner meets a protocol by having its methods, and need not import it.
+"""
+
+from typing import Protocol, Self, runtime_checkable
+
+from widrow.arrays import Floats
+from widrow.rules.core.learner import Learner
+from widrow.rules.rls.covariance import Covariance
+
+
+@runtime_checkable
+class AddsClasses(Protocol):
+    """Takes a class that first appears in mid-stream."""
+
+    def negate_output(self, k: int) -> None:
+        """Make output k score the opposite class."""
+
+    def add_class(self, k: int) -> None:
+        """Prepare output k, which is fresh, for the new class."""
+
+
+@runtime_checkable
+class HasCovariance(Protocol):
+    """Gives standard errors. Both methods are up to date after `all_coefficients`."""
+
+    def covariance(self) -> Covariance | None:
+        """Return the rank and the covariance of the coefficients, or None if it has none now."""
+
+    def r_squared(self) -> float:
+        """Return R², or NaN if the learner doesn't keep the sums for it."""
+
+
+def covariance_of(learner: Learner) -> Covariance | None:
+    return learner.covariance() if isinstance(learner, HasCovariance) else None
+
+
+@runtime_checkable
+class Mergeable(Protocol):
+    """Takes in the rows that another learner of the same rule has learned."""
+
+    def merge(self, other: Self, outputs: list[int], translation: Floats) -> None:
+        """Output k is the other's `outputs[k]`. Its rows, times `translation`, are this one's."""
+
+
+@runtime_checkable
+class Timed(Protocol):
+    """Forgets by the clock."""
+
+    def elapse(self, now: int) -> None:
+        """Note the time of the next row, in ticks. Kernels call this."""
+
+
+@runtime_checkable
+class Calibrated(Protocol):
+    """Multiplies its decision function by a factor, to make log odds of it."""
+
+    def score_scale(self) -> float:
+        """Return the factor."""
+
+
+def score_scale(learner: Learner) -> float:
+    return learner.score_scale() if isinstance(learner, Calibrated) else 1.0
+
+
+@runtime_checkable
+class Moderated(Protocol):
+    """Shrinks each score toward 0 by its posterior variance v: to score / √(1 + πv/8)."""
+
+    def is_moderating(self) -> bool:
+        """Whether it does so now."""
+
+    def unmoderated(self) -> Learner:
+        """Return a view of the learner that gives the plain scores."""
+
+    def variance_roots(self, shift: Floats, features: list[int]) -> Floats:
+        """Return each output's triangle R, where v = ‖Rz‖² for z = (1, (x - shift)[features])."""
+
+
+@runtime_checkable
+class HasSupportVectors(Protocol):
+    def support_vectors(self) -> Floats:
+        """Return them as raw rows."""
+
+    def margins(self) -> Floats:
+        """Return 1/‖w‖ for each output."""
+
+
+@runtime_checkable
+class HasLayers(Protocol):
+    def raw_layers(self) -> list[Floats]:
+        """Return each layer as units × (1 + inputs), from the raw features to the scores."""
