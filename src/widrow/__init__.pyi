@@ -45,11 +45,11 @@ from widrow.rules.newton.newton import Newton as Newton
 from widrow.rules.rls.kalman import Kalman as Kalman
 from widrow.rules.rls.rls import RLS as RLS
 from widrow.rules.sgd.implicit import ImplicitSGD as ImplicitSGD
+from widrow.rules.sgd.lms import LMS as LMS
+from widrow.rules.sgd.lms import Delta as Delta
+from widrow.rules.sgd.lms import Perceptron as Perceptron
 from widrow.rules.sgd.nlms import NLMS as NLMS
-from widrow.rules.sgd.sgd import LMS as LMS
 from widrow.rules.sgd.sgd import SGD as SGD
-from widrow.rules.sgd.sgd import Delta as Delta
-from widrow.rules.sgd.sgd import Perceptron as Perceptron
 from widrow.rules.svm.svm import SVM as SVM
 from widrow.schedules import Geometric as Geometric
 from widrow.schedules import InverseTime as InverseTime

@@ -1,6 +1,6 @@
 """Activations: the φ of y = φ(w·x + b).
 
-The pieces are written in NumPy's terms, so one source serves a kernel's scalars and a
+They are written with NumPy's functions, so one source serves a kernel's scalars and a
 user's arrays.
 """
 
@@ -33,14 +33,17 @@ def softplus(v: Any) -> Any:
 
 
 @inline
-def log_sum_exp(scores: Floats) -> float:
-    """Return the logarithm of a softmax's denominator, without overflow."""
+def softmax(scores: Floats) -> float:
+    """Overwrite the scores v with exp(v)/Σexp(v), without overflow. Return log Σexp(v)."""
     largest, total = scores[0], 0.0
     for score in scores:
         largest = max(largest, score)
-    for score in scores:
-        total += np.exp(score - largest)
-    return float(largest + np.log(total))
+    for k in range(len(scores)):
+        scores[k] = math.exp(scores[k] - largest)
+        total += scores[k]
+    for k in range(len(scores)):
+        scores[k] /= total
+    return float(largest + math.log(total))
 
 
 def as_floats(v: ArrayLike) -> Floats:
@@ -83,11 +86,11 @@ class Activation(Record):
         return self.derivative(v)
 
     def output(self, v: Any) -> Any:
-        """The piece for φ(v)."""
+        """Return φ(v). Kernels call this."""
         raise NotImplementedError
 
     def gain(self, v: Any) -> Any:
-        """The piece for φ′(v)."""
+        """Return φ′(v). Kernels call this."""
         raise NotImplementedError
 
 

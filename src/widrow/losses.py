@@ -1,10 +1,10 @@
-"""What a loss is: the cost of a score v = w·x + b when the target is y."""
+"""Losses: L(v, y), the cost of a score v = w·x + b when the target is y."""
 
 import math
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from widrow.activations import Activation, Identity, Sigmoid, Step, log_sum_exp, sigmoid, softplus
+from widrow.activations import Activation, Identity, Sigmoid, Step, sigmoid, softmax, softplus
 from widrow.arrays import Floats
 from widrow.errors import InputError
 from widrow.jit import Record, inline
@@ -13,7 +13,7 @@ from widrow.settings import brief, instance, number, positive, validate
 
 
 class Loss(Record):
-    """Base of the losses. Kernels call the pieces; models and rules read the properties."""
+    """Base of the losses. Kernels call the methods; models and rules read the properties."""
 
     has_kink: ClassVar[bool] = False
     """Whether its slope jumps."""
@@ -36,7 +36,7 @@ class Loss(Record):
 
     @inline
     def expanded(self, v: float, y: float) -> tuple[float, float, float]:
-        """Return the cost, the descent and the curvature, for a loop over many rows."""
+        """Return `cost`, `negative_gradient` and `curvature` at once, for a loop over many rows."""
         return self.cost(v, y), self.negative_gradient(v, y), self.curvature(v, y)
 
     @inline
@@ -105,9 +105,6 @@ def smooth_loss(name: str, value: Loss) -> Loss:
     if not any_loss(name, value).smooth:
         raise InputError(f"{value} has no curvature for this rule to use. Give it to SGD instead.")
     return value
-
-
-# The losses of a score. Those of an error alone, which may be complex, are in `error_losses`.
 
 
 @dataclass(frozen=True)
@@ -374,15 +371,7 @@ def loss_of_error(name: str, value: Loss) -> Loss:
     return value
 
 
-# A row's loss over all its outputs, which share a softmax if they are `joint`.
-
-
-@inline
-def row_cost(loss: Loss, joint: bool, scores: Floats, targets: Floats) -> float:
-    cost = log_sum_exp(scores) if joint else 0.0
-    for k in range(len(scores)):
-        cost += -targets[k] * scores[k] if joint else loss.cost(scores[k], targets[k])
-    return cost
+# A row's loss over all its outputs. If they are `joint`, it is the softmax's cross-entropy.
 
 
 @inline
@@ -390,15 +379,30 @@ def to_negative_gradients(
     loss: Loss, joint: bool, scores: Floats, targets: Floats, weight: float
 ) -> None:
     """Overwrite each score v with -weight·∂L/∂v."""
-    normalizer = log_sum_exp(scores) if joint else 0.0
+    if joint:
+        softmax(scores)
     for k in range(len(scores)):
         v, y = scores[k], targets[k]
-        scores[k] = weight * (
-            y - math.exp(v - normalizer) if joint else loss.negative_gradient(v, y)
-        )
+        scores[k] = weight * (y - v if joint else loss.negative_gradient(v, y))
 
 
-# The step that still holds after it is taken: g = -L′(m + v·g).
+@inline
+def cost_and_gradients(
+    loss: Loss, joint: bool, scores: Floats, targets: Floats, weight: float
+) -> float:
+    """Return weight·L, and overwrite each score v with weight·∂L/∂v."""
+    cost = 0.0
+    for k in range(len(scores)):
+        cost += -targets[k] * scores[k] if joint else loss.cost(scores[k], targets[k])
+    if joint:
+        cost += softmax(scores)
+    for k in range(len(scores)):
+        v, y = scores[k], targets[k]
+        scores[k] = weight * (v - y if joint else -loss.negative_gradient(v, y))
+    return weight * cost
+
+
+# The implicit (proximal) step on one row: g = -L′(m + v·g).
 
 _NEWTON_STEPS = 8  # past these, the curvature is a poor guide, and bisection is sure
 

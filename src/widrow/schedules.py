@@ -20,7 +20,7 @@ class Schedule(Record):
         return step_size
 
     def at(self, k: Any) -> Any:
-        """The piece for the step size at update k."""
+        """Return the step size at update k. Kernels call this."""
         raise NotImplementedError
 
     @inline

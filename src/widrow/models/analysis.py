@@ -15,8 +15,8 @@ from widrow.rules.fir.step_control import window_energies
 from widrow.rules.fir.wiener import correlation_matrix
 from widrow.rules.registry import chosen_rule
 from widrow.rules.rls.rls import RLS
+from widrow.rules.sgd.lms import LMS
 from widrow.rules.sgd.nlms import NLMS
-from widrow.rules.sgd.sgd import LMS
 from widrow.settings import brief, whole
 
 MOST_EIGENVALUES = 4_096

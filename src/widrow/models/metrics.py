@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from widrow.activations import log_sum_exp, softplus
+from widrow.activations import softmax, softplus
 from widrow.arrays import Floats
 from widrow.jit import Record, inline, kernel
 from widrow.jit.math import log_one_plus
@@ -146,10 +146,8 @@ class ClassScorer(Scorer):
             return -log_one_plus(small) - (0.0 if truth == likelier else abs(odds))
         for k in range(len(chances)):
             chances[k] = scores[k] if self.joint else -softplus(-self.log_odds * scores[k])
-        normalizer, own = log_sum_exp(chances), chances[truth]
-        for k in range(len(chances)):
-            chances[k] = math.exp(chances[k] - normalizer)
-        return float(own - normalizer)
+        own = chances[truth]
+        return float(own - softmax(chances))
 
     @inline
     def judge(self, chosen: int, log_chance: float, truth: int) -> None:

@@ -9,11 +9,11 @@ import numpy as np
 
 from widrow.arrays import Floats, Integers
 from widrow.jit import kernel
-from widrow.losses import Loss, row_cost, to_negative_gradients
+from widrow.losses import to_negative_gradients
 from widrow.persist.schema import saved
 from widrow.rules.base import Epochs, Progress, Rule
 from widrow.rules.core.learner import Learner, LinearLearner, learn_batch, predict_batch
-from widrow.rules.core.objective import Cost
+from widrow.rules.core.objective import Cost, mean_loss
 from widrow.rules.core.rows import Batch, is_usable
 from widrow.rules.core.scalers import Scaler
 
@@ -44,7 +44,7 @@ class Stepper(LinearLearner):
         """Finish a pass of `fit`."""
 
     def set_weights(self, weights: Floats) -> None:
-        """Stand at weights on the standardised features that another search has found."""
+        """Take weights on the standardised features, which an optimiser has found."""
         self.weights[:] = weights
 
     def resume(self, batch: Batch, cost: Cost, point: Floats, is_optimum: bool) -> None:
@@ -54,9 +54,9 @@ class Stepper(LinearLearner):
         """Go on from `set_weights` as if one pass over these rows had led there."""
         self.rows[0] = len(targets)
 
-    def net_descent(self, descent: Floats) -> Floats:
-        """Take the penalty's pull from the loss's descent in the standardised weights."""
-        return descent
+    def penalized_gradient(self, gradient: Floats) -> Floats:
+        """Add the penalty's part to the loss's negative gradient in the standardised weights."""
+        return gradient
 
 
 class Patience(NamedTuple):
@@ -78,7 +78,7 @@ def run_epochs(
     for epoch in range(1, last + 1):
         if epochs.shuffle:
             random.shuffle(order)
-        if (row := _visit_in_order(learner, batch, order)) >= 0:
+        if (row := _learn_in_order(learner, batch, order)) >= 0:
             raise rule.divergence(learner, batch, row)
         learner.end_epoch()
         cost = mean_cost(learner, batch) + learner.penalty()
@@ -90,7 +90,7 @@ def run_epochs(
         if epoch == last or (has_stopped and epochs.count is None):
             break
         yield Progress(cost)
-    if has_stopped and (abs(cost) <= 1e-20 * abs(first) or _is_level(learner, batch)):
+    if has_stopped and (abs(cost) <= 1e-20 * abs(first) or _has_small_gradient(learner, batch)):
         yield Progress(cost, converged=True, message="The cost stopped falling.")
     elif epochs.count is not None:
         yield Progress(cost, message=f"Stopped after {epoch:,} epochs, as asked.")
@@ -110,26 +110,28 @@ def one_pass(rule: Rule, learner: Learner, batch: Batch) -> Progress:
     return Progress(mean_cost(learner, batch), converged=True, message="Solved in one pass.")
 
 
-def _is_level(learner: Stepper, batch: Batch) -> bool:
+def _has_small_gradient(learner: Stepper, batch: Batch) -> bool:
     """Whether no one feature explains a tenth of the errors that are left.
 
     A step that is tiny, or has run out, stalls the cost just as the optimum does.
     """
-    descent, energies = np.zeros(learner.weights.shape), np.zeros(learner.weights.shape[1])
-    errors = np.zeros(len(descent))
-    total = _sum_gradient(learner, batch, learner.joint, descent, energies, errors)
-    net, chance = learner.net_descent(descent / total) * total, 4 / len(batch.scores)
+    gradient, energies = np.zeros(learner.weights.shape), np.zeros(learner.weights.shape[1])
+    errors = np.zeros(len(gradient))
+    total = _sum_gradient(learner, batch, learner.joint, gradient, energies, errors)
+    net, chance = learner.penalized_gradient(gradient / total) * total, 4 / len(batch.scores)
     return bool((net**2 <= (0.1 + chance) * np.outer(errors, energies)).all())
 
 
 def mean_cost(learner: Learner, batch: Batch) -> float:
     """Return the weighted mean loss of the batch."""
     predict_batch(learner, batch)
-    return _mean_cost(learner.loss, batch, learner.joint)
+    places, weights = batch.learnable()
+    scores, targets = batch.scores[places], batch.targets[places]
+    return mean_loss(learner.loss, learner.joint, scores, targets, weights / weights.sum())
 
 
 @kernel
-def _visit_in_order(learner: Learner, batch: Batch, order: Integers) -> int:
+def _learn_in_order(learner: Learner, batch: Batch, order: Integers) -> int:
     """Return the row that diverged, or -1."""
     for i in order:
         if not learner.step(batch, i):
@@ -138,21 +140,10 @@ def _visit_in_order(learner: Learner, batch: Batch, order: Integers) -> int:
 
 
 @kernel
-def _mean_cost(loss: Loss, batch: Batch, joint: bool) -> float:
-    total = weights = 0.0
-    for i in range(len(batch.scores)):
-        v, y, weight = batch.scores[i], batch.targets[i], batch.weight(i)
-        if weight > 0 and is_usable(batch.rows.row(i)):
-            total += weight * row_cost(loss, joint, v, y)
-            weights += weight
-    return total / weights
-
-
-@kernel
 def _sum_gradient(
-    learner: Stepper, batch: Batch, joint: bool, descent: Floats, energies: Floats, errors: Floats
+    learner: Stepper, batch: Batch, joint: bool, gradient: Floats, energies: Floats, errors: Floats
 ) -> float:
-    """Add up W·g·z, W·z² and W·g² for the batch's scores, which it spoils. Return the sum of W."""
+    """Add up W·g·z, W·z² and W·g² over the rows. Overwrite the scores. Return the sum of W."""
     total = 0.0
     for i in range(len(batch.scores)):
         x, v, y, weight = batch.rows.row(i), batch.scores[i], batch.targets[i], batch.weight(i)
@@ -165,6 +156,6 @@ def _sum_gradient(
             to_negative_gradients(learner.loss, joint, v, y, 1.0)
             for k, g in enumerate(v):
                 errors[k] += weight * g * g
-                descent[k, 0] += weight * g * learner.constant
-                z.add_to(descent[k, 1:], weight * g)
+                gradient[k, 0] += weight * g * learner.constant
+                z.add_to(gradient[k, 1:], weight * g)
     return total

@@ -6,7 +6,7 @@ import numpy as np
 
 from widrow.arrays import Floats, Integers
 from widrow.jit import kernel
-from widrow.losses import Loss
+from widrow.losses import Loss, cost_and_gradients
 from widrow.rules.core.learner import Learner
 from widrow.rules.core.rows import Batch, Rows
 from widrow.rules.core.scalers import Scaler, standardized_rows
@@ -113,27 +113,10 @@ def _add_offsets(origin: Floats, rows: Rows, places: Integers, offsets: Floats) 
             offsets[i, k] += rows.row(places[i]).dot(origin[k, 1:])
 
 
-# The loss of many rows at once, for the fits that work on matrices.
-
-
 @kernel
 def mean_loss(loss: Loss, joint: bool, scores: Floats, targets: Floats, shares: Floats) -> float:
-    """Return the rows' losses, weighed by `shares`. Overwrite each score with the slope in it."""
+    """Return Σ share·L over the rows, and overwrite each score with that sum's derivative in it."""
     mean = 0.0
     for i in range(len(scores)):
-        v, y, largest, total = scores[i], targets[i], -math.inf, 0.0
-        if not joint:
-            for k in range(len(v)):
-                mean += shares[i] * loss.cost(v[k], y[k])
-                v[k] = -shares[i] * loss.negative_gradient(v[k], y[k])
-            continue
-        for score in v:
-            largest = max(largest, score)
-        for k in range(len(v)):
-            mean += shares[i] * y[k] * (largest - v[k])
-            v[k] = math.exp(v[k] - largest)
-            total += v[k]
-        mean += shares[i] * math.log(total)
-        for k in range(len(v)):
-            v[k] = shares[i] * (v[k] / total - y[k])
+        mean += cost_and_gradients(loss, joint, scores[i], targets[i], shares[i])
     return mean

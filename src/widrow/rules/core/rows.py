@@ -103,28 +103,28 @@ class DenseRow(NamedTuple):
         return float(total(sums + rest))
 
     @inline
-    def promise(self, w: Floats, gain: float) -> float:
-        """Do as `add_to` does, or leave that to the next row's `settle`. Return the gain owed."""
+    def defer_update(self, w: Floats, gain: float) -> float:
+        """Do `add_to`, or leave it to the next row's `dot_after_update`. Return the gain left."""
         return gain
 
     @inline
-    def settle(self, w: Floats, earlier: "Row", owed: float) -> tuple[float, float]:
-        """Add what is owed of the earlier row to w. Return w·x and ‖x‖².
+    def dot_after_update(self, w: Floats, earlier: "Row", pending: float) -> tuple[float, float]:
+        """Apply the earlier row's pending update to w. Return w·x and ‖x‖².
 
-        The product is taken with the old w, and then put right, so it needn't wait for `owed`.
+        The product is taken with the old w, and then put right, so it needn't wait for `pending`.
         """
         x, v, whole = self.values, earlier.values, len(self.values) & -LANES
         products = overlaps = squares = zeros_like(w)
         for j in range(0, whole, LANES):
             a, b, c = load(x, j), load(v, j), load(w, j)
             products, overlaps, squares = products + a * c, overlaps + a * b, squares + a * a
-            store(w, j, c + owed * b)
+            store(w, j, c + pending * b)
         product, overlap, energy = total(products), total(overlaps), total(squares)
         for j in range(len(x) & (LANES - 1)):
             t = after_lanes(x, j)
             product, overlap = product + x[t] * w[t], overlap + x[t] * v[t]
-            energy, w[t] = energy + x[t] * x[t], w[t] + owed * v[t]
-        return product + owed * overlap, energy
+            energy, w[t] = energy + x[t] * x[t], w[t] + pending * v[t]
+        return product + pending * overlap, energy
 
 
 class SparseRow(NamedTuple):
@@ -165,12 +165,12 @@ class SparseRow(NamedTuple):
             w[self.features[entry]] += gain * self.values[entry]
 
     @inline
-    def promise(self, w: Floats, gain: float) -> float:
+    def defer_update(self, w: Floats, gain: float) -> float:
         self.add_to(w, gain)
         return 0.0
 
     @inline
-    def settle(self, w: Floats, earlier: "Row", owed: float) -> tuple[float, float]:
+    def dot_after_update(self, w: Floats, earlier: "Row", pending: float) -> tuple[float, float]:
         return self.dot(w), self.energy()
 
 

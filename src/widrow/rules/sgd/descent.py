@@ -1,4 +1,7 @@
-"""Gradient descent on one row at a time: the learner behind SGD, LMS and their kin."""
+"""What the rules with a step size share: schedules, the test for divergence, and fits by epochs.
+
+The update itself, w ← w + η·e·x, is in `lms.py`.
+"""
 
 import math
 from collections.abc import Iterator
@@ -11,7 +14,7 @@ from widrow.arrays import Floats
 from widrow.errors import DivergenceError
 from widrow.jit import inline, kernel
 from widrow.jit.math import copy
-from widrow.losses import LogLoss, Loss, Squared, to_negative_gradients
+from widrow.losses import LogLoss, Loss, Squared
 from widrow.persist.schema import saved
 from widrow.rules.base import Epochs, Progress, Rule
 from widrow.rules.core.epochs import Patience, Stepper, run_epochs
@@ -24,23 +27,24 @@ from widrow.settings import brief, validate
 
 @dataclass(init=False)
 class Descent(Stepper):
-    """w ← w + η·g·z, where g = -∂L/∂v and z is the row as the scaler gives it.
+    """The state of gradient descent. A subclass writes `predict` and `update`.
 
-    The weights belong to the standardised features, so they keep their meaning as the
-    statistics settle. Subclasses change how `move` takes the step.
+    The weights belong to the standardised features z, so they keep their meaning as the
+    statistics settle.
     """
 
     schedule: Schedule
     softmax: bool
     runaway_floor: float
     runaway_factor: float
+    """A score past floor + factor·max|y| has diverged."""
     measures: bool
     """False while a fit holds the statistics still."""
     updates: Floats = field(metadata=saved("updates"))
     largest_target: Floats = field(metadata=saved("max_target"))
     largest_gain: Floats = field(metadata=saved("max_gain"))
     """The most that a unit step has moved a row's own score: 1/this is a stable step."""
-    _descents: Floats
+    _errors: Floats
 
     def __init__(self, problem: Problem, step_size: float | Schedule, loss: Loss) -> None:
         # On raw features `start` is the first weights. Scaled ones have no units yet, so
@@ -57,30 +61,18 @@ class Descent(Stepper):
         self.updates = np.zeros(1)
         self.largest_target = np.zeros(1)
         self.largest_gain = np.zeros(1)
-        self._descents = np.zeros(problem.outputs)
+        self._errors = np.zeros(problem.outputs)
 
     @inline
-    def predict(self, x: Row, scores: Floats) -> None:
-        z = self.scaler.standardized(x)
-        for k in range(len(scores)):
-            scores[k] = self.offset(x, k) + self.reported_score(z, k)
-
-    @inline
-    def update(self, x: Row, targets: Floats, weight: float, scores: Floats) -> None:
-        if self.measures:
-            self.scaler.measure(x)
-        z, g = self.scaler.standardized(x), self._descents
-        rescore = self.scaler.adapts() or self.averages()
-        for k in range(len(g)):
-            g[k] = self.offset(x, k) + self.score(z, k) if rescore else scores[k]
-            self.largest_target[0] = max(self.largest_target[0], abs(targets[k]))
+    def note_sizes(self, targets: Floats, scores: Floats) -> None:
+        """Keep the size of target against which `is_diverging` judges the scores."""
+        for target in targets:
+            self.largest_target[0] = max(self.largest_target[0], abs(target))
         if self.rows[0] == 1:  # a start far from the targets is not a divergence
             self.largest_target[0] = max(self.largest_target[0], abs(scores[0]))
-        to_negative_gradients(self.loss, self.softmax, g, targets, self.weigh(z, weight))
-        self.move(z, g)
 
     @inline
-    def weigh(self, z: Row, weight: float) -> float:
+    def row_factor(self, z: Row, weight: float) -> float:
         """Return the factor on this row's gradient, and note how far it can move a score."""
         length = self.constant + z.energy()
         if self.normalizes():
@@ -89,26 +81,14 @@ class Descent(Stepper):
         return weight
 
     @inline
-    def move(self, z: Row, g: Floats) -> None:
-        """Step each output k along g[k]·z."""
-        step_size = self.next_step_size()
-        for k in range(len(g)):
-            self.add_row(self.weights[k], z, step_size * g[k])
-
-    @inline
     def next_step_size(self) -> float:
         self.updates[0] += 1
         return float(self.schedule.at(self.updates[0] - 1))
 
     @inline
-    def coming_step_size(self) -> float:
-        """Return the step that the next row's own gradient takes at once."""
+    def immediate_step_size(self) -> float:
+        """Return the next row's step size, or 0 if its gradient will wait in a mini-batch."""
         return float(self.schedule.at(self.updates[0]))
-
-    @inline
-    def add_row(self, w: Floats, z: Row, gain: float) -> None:
-        w[0] += gain * self.constant
-        z.add_to(w[1:], gain)
 
     @inline
     def score(self, z: Row, k: int) -> float:
@@ -130,7 +110,7 @@ class Descent(Stepper):
         return False
 
     @inline
-    def averages(self) -> bool:
+    def averages_weights(self) -> bool:
         return False
 
     @inline
@@ -143,17 +123,14 @@ class Descent(Stepper):
     def is_diverging(self, x: Row, targets: Floats, gain: float, scores: Floats) -> bool:
         if self.runaway_floor == math.inf:
             return False
-        is_tamed = self.scaler.adapts() or self.normalizes()
+        is_scaled = self.scaler.adapts() or self.normalizes()
         for k in range(len(scores)):
             size, largest = abs(scores[k]), max(self.largest_target[0], abs(targets[k]))
             largest = largest if self.rows[0] else max(largest, size)
             limit = self.runaway_floor + self.runaway_factor * largest
-            if not is_tamed:
-                size += (
-                    self.coming_step_size()
-                    * gain
-                    * abs(self.loss.negative_gradient(scores[k], targets[k]))
-                )
+            if not is_scaled:
+                error = self.loss.negative_gradient(scores[k], targets[k])
+                size += self.immediate_step_size() * gain * abs(error)
             elif size > limit:  # a wild feature gives a wild score too, but not a wild step
                 size /= math.sqrt(1 + self.scaler.standardized(x).energy())
             if not size <= limit:
@@ -183,22 +160,19 @@ class Descent(Stepper):
 
     def stable_step(self, batch: Batch, start: int) -> float:
         """Return a step at which no row overshoots, up to the batch's end. Spoils the state."""
-        _survey(self, batch, start)
+        _measure_gains(self, batch, start)
         return float(1 / (self.largest_gain[0] * self.loss.steepest(self.largest_target[0])))
 
 
 @kernel
-def _survey(learner: Descent, batch: Batch, start: int) -> None:
+def _measure_gains(learner: Descent, batch: Batch, start: int) -> None:
     for i in range(start, len(batch.scores)):
         x = batch.rows.row(i)
         if batch.weight(i) > 0 and is_usable(x):
             if learner.measures:
                 learner.scaler.measure(x)
-            learner.weigh(learner.scaler.standardized(x), batch.weight(i))
+            learner.row_factor(learner.scaler.standardized(x), batch.weight(i))
             learner.largest_target[0] = max(learner.largest_target[0], abs(batch.targets[i, 0]))
-
-
-# What the rules with a step size share.
 
 
 class StepRule(Rule):

@@ -1,4 +1,4 @@
-"""Normalised LMS."""
+"""Normalised LMS (NLMS): w ← w + η·e·x/‖x‖², in the symbols of `lms.py`."""
 
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
@@ -11,6 +11,7 @@ from widrow.rules.fir.base import FilterLearner, FilterSpec
 from widrow.rules.fir.lms_fast import BlockExactLMS
 from widrow.rules.fir.step_control import StepSizeControl
 from widrow.rules.sgd.descent import Descent, GradientRule
+from widrow.rules.sgd.lms import LMSLearner
 from widrow.schedules import Schedule, number_or_schedule
 from widrow.settings import not_negative, validate
 
@@ -65,15 +66,15 @@ class NLMS(NormalizedRule):
         return "`floor`" if self.floor not in (0, PAUSE_FLOOR) else super().filter_only()
 
     def start(self, problem: Problem) -> Descent:
-        return Normalized(problem, self.step_size, self.loss)
+        return NLMSLearner(problem, self.step_size, self.loss)
 
     def start_filter(self, spec: FilterSpec) -> FilterLearner:
         return BlockExactLMS.start(spec, self.throttle(spec, self.loss))
 
 
 @dataclass(init=False)
-class Normalized(Descent):
-    """Descent that divides each row's gradient by the row's squared length."""
+class NLMSLearner(LMSLearner):
+    """LMS, with each row's error divided by ‖x‖² in `row_factor`."""
 
     @inline
     def normalizes(self) -> bool:
