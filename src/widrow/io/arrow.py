@@ -1,14 +1,20 @@
 """Arrow's arrays as columns."""
 
 from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from widrow.arrays import Mask
-from widrow.io.table import Coded, Column, Opaque
+from widrow.io.table import Coded, Column, Opaque, as_coded
+
+_EPOCH, _DAY = datetime(1970, 1, 1, tzinfo=UTC), 86_400
+_YEARS_2_TO_9998 = -62_100_000_000, 253_370_000_000
 
 
 def is_plain(kind: Any) -> bool:
@@ -34,7 +40,9 @@ def from_arrow(array: Any) -> Column:
         return Opaque(len(array), f"cells of type {kind}")
     if kind == pa.float64():
         return _view(array, np.float64, missing=np.nan)
-    if pa.types.is_floating(kind) or pa.types.is_decimal(kind):
+    if pa.types.is_decimal(kind):
+        return _from_decimals(array.cast(pa.string()))
+    if pa.types.is_floating(kind):
         return from_arrow(array.cast(pa.float64()))
     if pa.types.is_integer(kind) and not array.null_count:
         return _view(array, str(kind), missing=0)
@@ -46,15 +54,36 @@ def from_arrow(array: Any) -> Column:
     return Coded(codes, values, is_categorical or is_empty_text)
 
 
+def _from_decimals(text: Any) -> Column:
+    """Go through text: Arrow's direct cast to a float may be one ulp off."""
+    numbers = as_array(text.cast(pa.float64()))
+    if not (np.abs(numbers) >= 2**53).any():
+        return numbers
+    coded = as_coded(from_arrow(text), None)  # floats would merge long IDs
+    exact = [value and Decimal(value) for value in coded.values]
+    return Coded(coded.codes, [v and (int(v) if v == int(v) else float(v)) for v in exact])
+
+
 def on_local_clock(moments: NDArray[Any], zone: str) -> NDArray[Any]:
-    """Return what clocks in a time zone showed at these moments in UTC."""
-    import pyarrow.compute
+    """Return what clocks in a time zone showed at these moments in UTC.
+
+    Arrow's own conversion knows no summer time after 2037, and in some versions no +05:30.
+    """
+    is_offset = zone.startswith(("+", "-"))
+    clock = datetime.strptime(zone, "%z").tzinfo if is_offset else ZoneInfo(zone)
+
+    def offsets(seconds: NDArray[Any]) -> NDArray[Any]:
+        known = seconds.clip(*_YEARS_2_TO_9998).tolist()
+        local = ((_EPOCH + timedelta(seconds=s)).astimezone(clock) for s in known)
+        return np.array([moment.utcoffset() for moment in local], "m8[s]")
 
     seconds = moments.astype("M8[s]")
-    ticks = pa.py_buffer(np.where(np.isnat(seconds), 0, seconds.view(np.int64)))
-    zoned = pa.Array.from_buffers(pa.timestamp("s", zone), len(seconds), [None, ticks])
-    local = _view(pyarrow.compute.local_timestamp(zoned), np.int64, missing=0)
-    return np.where(np.isnat(seconds), seconds, local.view(seconds.dtype))
+    ticks = np.where(np.isnat(seconds), 0, seconds.view(np.int64))
+    days, day_of = np.unique(ticks // _DAY, return_inverse=True)
+    at_start = offsets(days * _DAY)
+    shift, changes = at_start[day_of], (at_start != offsets((days + 1) * _DAY))[day_of]
+    shift[changes] = offsets(ticks[changes])  # the rows of a day on which the clocks change
+    return seconds + shift  # type: ignore[no-any-return]
 
 
 def _view(array: Any, dtype: Any, missing: float) -> NDArray[Any]:

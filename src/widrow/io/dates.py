@@ -2,6 +2,7 @@
 
 import datetime
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from widrow.errors import InputError, quoted
+from widrow.errors import InputError, notify, quoted
 from widrow.io.table import MISSING, Coded, Column, Opaque, as_coded, as_numbers, is_number
 
 _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
@@ -36,6 +37,7 @@ _ORDERS = (
     *("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%Y %m"),
     *("%d %b %Y", "%b %d %Y", "%d %b %y", "%b %d %y", "%Y %b %d", "%b %Y"),
 )
+_SHORT_ISO = "%y %m %d"
 
 
 class Times(NamedTuple):
@@ -50,7 +52,9 @@ def as_times(column: Column, name: str) -> Times:
     if cells is None:
         raise InputError("It must hold dates or numbers.", column=name)
     if isinstance(cells, Coded) and not any(map(is_number, cells.values)):
-        cells = np.array(_microseconds(cells, name), "datetime64[us]")[cells.codes]
+        cells = np.array(
+            _microseconds(cells, name, _orders_for(column, name, [])), "datetime64[us]"
+        )[cells.codes]
     cells = as_numbers(cells, name, "Fix the time.")
     if (is_missing := cells != cells).any():
         row = int(is_missing.argmax())
@@ -85,7 +89,7 @@ def hours_and_weekdays(
     """
     cells = column.cells if isinstance(column, Opaque) else as_coded(column, name)
     if isinstance(cells, Coded):
-        hours, orders = _hours(cells, name, orders)
+        hours, orders = _hours(cells, name, _orders_for(column, name, orders))
     elif cells is None or cells.dtype.kind != "M":
         raise InputError("It must hold dates, to give an hour and a weekday.", column=name)
     else:
@@ -113,6 +117,40 @@ def hour_and_weekday(cell: Any, orders: list[str]) -> tuple[int, int]:
     return _on_calendar(hours)
 
 
+def orders_named(letters: str) -> list[str]:
+    """Return the orders for "dmy", "mdy" or "ymd", with those that leave no doubt."""
+    clear = [order for order in _ORDERS if order.startswith("%Y") or "%b" in order]
+    named = (o for o in (*_ORDERS, _SHORT_ISO) if o.lower()[1::3] == letters and o not in clear)
+    return [*named, *clear]
+
+
+def narrow_orders(cells: Iterable[str | None], orders: list[str]) -> tuple[list[str], bool]:
+    """Return those `orders` (all, if none) that read the most cells, and whether they disagree."""
+    hours = {cell.partition(":")[0] + ":00" * (":" in cell) for cell in cells if cell}
+    days = [*{_split(hour)[0] for hour in hours if _hours_if_plain(hour) is None}]
+    if not days:
+        return orders, False
+    readings = {order: [_day(day, order) for day in days] for order in orders or _candidates(days)}
+    fewest = min(reading.count(None) for reading in readings.values())
+    best = [order for order, reading in readings.items() if reading.count(None) == fewest]
+    return best, any(readings[order] != readings[best[0]] for order in best)
+
+
+def _candidates(days: list[str]) -> list[str]:
+    has_dots = any(re.match(r"\d+\.\d+\.", day) for day in days)  # those put the day first
+    orders = [order for order in _ORDERS if not (has_dots and order.startswith("%m"))]
+    return orders + [_SHORT_ISO] * any("-" in day for day in days)
+
+
+def _orders_for(column: Column, name: str, earlier: list[str]) -> list[str]:
+    """What a file shows of its own dates outweighs what earlier rows showed of theirs."""
+    own = list(column.orders) if isinstance(column, Opaque) else []
+    shared = [order for order in earlier if order in own]
+    if own and earlier and not shared:
+        notify(f"Column {quoted(name)} spells its dates in another order than earlier rows did.")
+    return shared or own or earlier
+
+
 def _on_calendar(hours: Any) -> tuple[Any, Any]:
     return hours % 24, (hours // 24 + _EPOCH.weekday()) % 7
 
@@ -138,11 +176,11 @@ def _hours_if_plain(cell: Any) -> int | None:
     return (moment.toordinal() - _FIRST_DAY) * 24 + moment.hour
 
 
-def _microseconds(column: Coded, name: str) -> list[int | None]:
+def _microseconds(column: Coded, name: str, orders: list[str]) -> list[int | None]:
     with suppress(ValueError, TypeError):
         return [cell and _since_epoch(_as_written(cell)) for cell in column.values]
     parts = [_split(str(cell)) if cell else None for cell in column.values]
-    starts, _ = _read_days(column, parts, name, [])
+    starts, _ = _read_days(column, parts, name, orders)
     is_short = not any(re.search(r"\d{4}", day) for day in starts)
     if is_short and np.ptp([*starts.values()]) > _HALF_A_CENTURY:
         raise InputError(
@@ -156,10 +194,7 @@ def _read_days(
 ) -> tuple[dict[str, int], list[str]]:
     """Return when each day starts, and which `orders` read them all. With none given, try all."""
     days = list(dict.fromkeys(part[0] for part in parts if part))
-    if not orders:
-        has_dots = any(re.match(r"\d+\.\d+\.", day) for day in days)  # those put the day first
-        orders = [order for order in _ORDERS if not (has_dots and order.startswith("%m"))]
-        orders += ["%y %m %d"] * any("-" in day for day in days)
+    orders = orders or _candidates(days)
     orders = [order for order in orders if any(_day(day, order) is not None for day in days[:20])]
     readings = {order: {day: _day(day, order) for day in days} for order in orders}
     found = ({day: k for day, k in each.items() if k is not None} for each in readings.values())

@@ -52,6 +52,8 @@ class Opaque:
     """For dates: an array of NumPy's, or a `Coded` of Python's."""
     zone: str | None = None
     """The time zone of an array's dates, which it holds in UTC."""
+    orders: tuple[str, ...] = ()
+    """For dates as text: the orders of day, month and year that their file allows, if known."""
 
     def __len__(self) -> int:
         return self.length
@@ -72,6 +74,8 @@ class Table:
     """False if the columns only have positions, and go by x0, x1, ..."""
     present: dict[str, NDArray[np.int64]] | None = None
     """For dicts: the rows that have each key. Its column holds only those."""
+    adds_columns: bool = False
+    """Whether a column that the model has not met is one that was empty in all earlier rows."""
 
     @property
     def width(self) -> int:
@@ -88,7 +92,8 @@ class Table:
         return sum(rows[0] == 0 for rows in self.present.values())
 
     def select(self, names: Iterable[str]) -> "Table":
-        return Table(self.length, {name: self.columns[name] for name in names})
+        columns = {name: self.columns[name] for name in names}
+        return Table(self.length, columns, adds_columns=self.adds_columns)
 
     def renamed(self, names: Iterable[str]) -> "Table":
         """Return the columns, by position, under these names."""
