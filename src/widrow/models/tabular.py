@@ -55,7 +55,15 @@ class Learned:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the whole state, for `load`. A save that is cut short leaves the old file."""
-        storage.save(path, self.task, self.settings, self._skipped, self._state)
+        self._save(path)
+
+    def _save(self, path: str | os.PathLike[str], **notes: Any) -> None:
+        """Save, with `notes` as further keys of the file's header."""
+        storage.save(path, self.task, self.settings, self._skipped, self._state, **notes)
+
+    def _count_skipped(self, rows: int) -> None:
+        """Count rows that a file's reader left out, and that the model so never saw."""
+        self._skipped += rows
 
     def summary(self) -> "Summary":
         """Return the bias and weights, with their errors if the rule has valid ones."""

@@ -8,7 +8,6 @@ from pathlib import Path
 from widrow.cli.learn import Request
 from widrow.cli.signals import uninterrupted
 from widrow.errors import plural
-from widrow.models import storage
 from widrow.models.tabular import Model
 
 
@@ -32,11 +31,8 @@ class Checkpointer:
     def save(self, *, is_finished: bool) -> None:
         """An unfinished model records its row count, which kill -9 leaves no time to print."""
         if (path := self.request.save) is not None:
-            model, notes = self.model, {} if is_finished else {"rows_read": self.rows}
             with uninterrupted():
-                storage.save(
-                    path, model.task, model.settings, model._skipped, model._state, **notes
-                )
+                self.model._save(path, **{} if is_finished else {"rows_read": self.rows})
 
     def rescue(self, stop: BaseException) -> bool:
         """Save what there is, and add to the message of `stop`. Return whether it was saved."""

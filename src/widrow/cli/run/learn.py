@@ -237,7 +237,7 @@ class _OnlinePass:
         with uninterrupted():  # the model, the predictions and the count must agree
             X, y, weights = self.roles.of(block.table, model)
             run = model.learn(X, y, sample_weight=weights, history=self.history is not None)
-            model._skipped += block.rows_read - block.table.length
+            model._count_skipped(block.rows_read - block.table.length)
             self.total, self.skipped = self.total + block.table.length, self.skipped + run.skipped
             self.gaps.update(run.skipped_by_column)
             self.chart.add(run)
@@ -269,7 +269,7 @@ def fit(model: Model, block: Block, roles: Roles, request: Request) -> None:
         model.fit(X, y, sample_weight=weights, **request.fitting)
     gaps = {k: int(np.isnan(v).sum()) for k, v in X.columns.items() if isinstance(v, np.ndarray)}
     say_left_out(X.length, model.rows_seen, model.rows_skipped, +Counter(gaps), roles)
-    model._skipped += block.rows_read - block.table.length
+    model._count_skipped(block.rows_read - block.table.length)
     say("Note: The scores are on the training rows, so new rows will do somewhat worse.")
     if request.predictions is not None:
         if isinstance(model, Regressor):
