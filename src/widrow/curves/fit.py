@@ -1,22 +1,22 @@
 """fit_curve"""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from widrow.curves import options
-from widrow.curves.curve import Curve, FormulaCurve, parsed
 from widrow.curves.data import NumberColumns, columns_of, is_series, read, table_of
-from widrow.curves.function import FunctionCurve
+from widrow.curves.model import Curve, FormulaCurve, FunctionCurve, parsed
 from widrow.curves.problem import CurveProblem
 from widrow.curves.result import CurveFit
 from widrow.curves.robust import robust_loss
-from widrow.curves.solving import solve
+from widrow.curves.solve import solve
 from widrow.errors import InputError, notify, quoted, quoted_list
 from widrow.formula import Formula
-from widrow.settings import switch, whole
+from widrow.settings import finite, switch, whole
 
 if TYPE_CHECKING:
     from widrow.losses import Loss
@@ -48,9 +48,9 @@ def fit_curve(
     {'a': 5.0, 'b': 0.693147, 'c': 2.0}
     """
     curve, columns = _curve(model, x, y, start if isinstance(start, Mapping) else ())
-    curve = replace(curve, fixed=options.values_of("fixed", fixed, curve))
-    given = options.values_of("start", start, curve) | curve.fixed
-    ranges = options.ranges_of(bounds, curve, given)
+    curve = replace(curve, fixed=_values_of("fixed", fixed, curve))
+    given = _values_of("start", start, curve) | curve.fixed
+    ranges = _ranges_of(bounds, curve, given)
     robust, seed = None if loss is None else robust_loss(loss), whole(0)("seed", seed)
     if switch("absolute_sigma", absolute_sigma) and sigma is None:
         raise InputError("`absolute_sigma` says that `sigma` is in y's units. Give `sigma` too.")
@@ -94,3 +94,55 @@ def _curve(model: Any, x: Any, y: Any, named: Any) -> tuple[Curve, NumberColumns
     else:
         raise InputError(f"The model must be a formula or a function, not {quoted(model)}.")
     return curve, columns_of(table, curve.predictors)
+
+
+def _values_of(option: str, given: Any, curve: Curve) -> dict[str, float]:
+    values = {}
+    for name, value in _by_name(option, given, curve, '{"a": 1.5}').items():
+        try:
+            values[name] = finite(option, value)
+        except InputError:
+            problem = f"`{option}` must give {quoted(name)} a finite number, not {value!r}."
+            raise InputError(problem) from None
+    return values
+
+
+def _ranges_of(
+    given: Any, curve: Curve, values: dict[str, float]
+) -> dict[str, tuple[float, float]]:
+    """Return each parameter's bounds, within which these values of them must lie."""
+    ranges = dict.fromkeys(curve.parameters, (-math.inf, math.inf))
+    for name, ends in _by_name("bounds", given, curve, '{"a": (0, None)}').items():
+        match list(ends) if hasattr(ends, "__len__") else ends:
+            case [Real() | None as first, Real() | None as second]:
+                low = -math.inf if first is None else float(first)
+                high = math.inf if second is None else float(second)
+            case _:
+                raise InputError(f"`bounds` must give {quoted(name)} (low, high), not {ends!r}.")
+        if not low < high:
+            raise InputError(
+                f"`bounds` must give {quoted(name)} a low end under its high end, not {low:g} and"
+                f" {high:g}. To hold it at one value, use `fixed`."
+            )
+        if name in values and not low <= values[name] <= high:
+            raise InputError(
+                f"{quoted(name)} is given as {values[name]:g}, outside its `bounds` of {low:g} to"
+                f" {high:g}. Change one or the other."
+            )
+        ranges[name] = low, high
+    return ranges
+
+
+def _by_name(option: str, given: Any, curve: Curve, example: str) -> Mapping[str, Any]:
+    if given is None:
+        return {}
+    if not isinstance(given, Mapping):
+        raise InputError(f"`{option}` must be a dict by parameter, such as {example}.")
+    for name in given:
+        if name not in curve.parameters:
+            what = "a column of the data" if name in curve.predictors else "not in the model"
+            listed = quoted_list(curve.parameters)
+            raise InputError(
+                f"`{option}` names {quoted(name)}, which is {what}. The parameters are {listed}."
+            )
+    return given

@@ -7,13 +7,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from widrow.arrays import Floats
-from widrow.curves.curve import Curve
 from widrow.curves.data import NumberColumns
-from widrow.curves.problem import CurveProblem
-from widrow.curves.uncertainty import Spread
+from widrow.curves.model import Curve
+from widrow.curves.problem import Covariance, CurveProblem
 from widrow.display import figure
 from widrow.errors import quoted_list
-from widrow.optimize.levenberg import Minimum
+from widrow.optimize.levenberg_marquardt import Minimum
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -36,11 +35,11 @@ class CurveFit:
     message: str
 
     def __init__(
-        self, problem: CurveProblem, minimum: Minimum, spread: Spread, is_absolute: bool
+        self, problem: CurveProblem, minimum: Minimum, covariance: Covariance, is_absolute: bool
     ) -> None:
         curve, loss = problem.curve, problem.loss
-        self._problem, self._point, self._spread = problem, minimum.x, spread
-        freedom = len(problem.data) - spread.rank
+        self._problem, self._point, self._covariance = problem, minimum.x, covariance
+        freedom = len(problem.data) - covariance.rank
         self._freedom = math.inf if is_absolute else freedom or math.nan
         if loss is None:
             self.rss = minimum.local.cost
@@ -50,12 +49,12 @@ class CurveFit:
             self.rss = float(residuals @ residuals)
             self._noise = loss.noise(residuals, freedom) if freedom else math.nan
         values = curve.fixed | dict(zip(curve.free, minimum.x.tolist(), strict=True))
-        errors = dict(zip(curve.free, (self._noise * spread.errors).tolist(), strict=True))
+        errors = dict(zip(curve.free, (self._noise * covariance.errors).tolist(), strict=True))
         self.params = {name: values[name] for name in curve.parameters}
         self.std_errors = {name: errors.get(name, 0.0) for name in curve.parameters}
         is_free = np.array([name in errors for name in curve.parameters])
         self.correlations = np.full((len(is_free), len(is_free)), np.nan)
-        self.correlations[np.outer(is_free, is_free)] = spread.correlations.ravel()
+        self.correlations[np.outer(is_free, is_free)] = covariance.correlations.ravel()
         self.converged, self._ending = minimum.converged, minimum.message
         self.message = " ".join([*[minimum.message] * self.converged, *self._warnings()])
 
@@ -82,11 +81,11 @@ class CurveFit:
         return Summary(
             names=curve.free,
             estimates=self._point.copy(),
-            std_errors=self._noise * self._spread.errors,
+            std_errors=self._noise * self._covariance.errors,
             degrees_of_freedom=self._freedom,
             r_squared=1 - self.rss / total if total and is_plain else math.nan,
             noise=self._noise if data.weights is None and is_plain else math.nan,
-            dependent=self._named(self._spread.is_dependent),
+            dependent=self._named(self._covariance.is_dependent),
             _title=f"{data.y_name} ~ {curve}, on {len(data):,} rows",
             _heading="parameter",
             _groups=("estimate",),
@@ -104,7 +103,7 @@ class CurveFit:
         fitted = self._band(curve, data.x)
         label, x = next(iter(data.x.items())) if len(data.x) == 1 else ("fitted", fitted[0])
         with np.errstate(all="ignore"):
-            is_smooth = len(data.x) == 1 and curve.goes_row_by_row(self._point[None], data.x)
+            is_smooth = len(data.x) == 1 and curve.is_rowwise(self._point[None], data.x)
         grid = grid_over(x) if is_smooth else np.sort(x)
         line = self._band(curve, {label: grid}) if is_smooth else fitted[:, np.argsort(x)]
         sigma = None if data.weights is None else 1 / data.weights
@@ -123,9 +122,9 @@ class CurveFit:
 
         rows = np.empty((len(self._point) + 1, len(x[curve.predictors[0]])))
         with np.errstate(all="ignore"):
-            curve.slopes(self._point, x, rows)
-            curve.mend(self._point, x, rows)
-            errors = self._noise * self._spread.of_curve(rows[:-1])
+            curve.jacobian(self._point, x, rows)
+            curve.repair_jacobian(self._point, x, rows)
+            errors = self._noise * self._covariance.of_curve(rows[:-1])
             reach = half_widths(errors, self._freedom, level)
             return np.array([rows[-1], rows[-1] - reach, rows[-1] + reach])
 
@@ -138,17 +137,17 @@ class CurveFit:
                 f"The fit did not converge. {self._ending} The model may not suit the data."
                 " Simplify it, or use `bounds` or `fixed`."
             )
-        spread = self._spread
-        if idle := quoted_list(self._named(spread.is_idle)):
+        covariance = self._covariance
+        if idle := quoted_list(self._named(covariance.is_idle)):
             yield f"The curve doesn't change with {idle} here, so the data can't give a value."
-        if mixed := quoted_list(self._named(spread.is_dependent & ~spread.is_idle)):
+        if mixed := quoted_list(self._named(covariance.is_dependent & ~covariance.is_idle)):
             yield f"The data can't tell {mixed} apart. Drop one, or give it a value in `fixed`."
 
     def _remarks(self) -> Iterator[str]:
         problem = self._problem
         yield self._ending if self.converged else f"Not converged. {self._ending}"
         if problem.data.weights is not None:
-            freedom = len(problem.data) - self._spread.rank
+            freedom = len(problem.data) - self._covariance.rank
             yield f"χ² is {figure(self.rss)} on {freedom:,} degrees of freedom."
         if (loss := problem.loss) is not None:
             scale = f", at a scale of {figure(loss.scale, 3)}" if loss.name.islower() else ""

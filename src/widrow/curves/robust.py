@@ -6,12 +6,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy import ndimage, special
 
 from widrow.arrays import Floats
-from widrow.curves.problem import CurveProblem
 from widrow.errors import InputError
-from widrow.optimize.levenberg import Minimum
 from widrow.settings import brief
 
 Shape = Callable[[Floats], tuple[Floats, Floats, Floats]]
@@ -53,7 +50,7 @@ _FEWEST_BEYOND = 2
 
 
 @dataclass(frozen=True)
-class Robust:
+class RobustLoss:
     """A loss of the residual over `scale`."""
 
     name: str
@@ -101,71 +98,28 @@ class Robust:
         return float(correction * np.linalg.norm(weights * residuals) / math.sqrt(freedom) / bend)
 
 
-def robust_loss(loss: Any) -> Robust | None:
+HUBER = RobustLoss("huber", *_NAMED["huber"], is_relative=True)
+
+
+def robust_loss(loss: Any) -> RobustLoss | None:
     """Check a `loss`. None stands for least squares."""
     if isinstance(loss, str):
         if loss in ("linear", "squared"):
             return None
         if loss in _NAMED:
-            return Robust(loss, *_NAMED[loss], is_relative=True)
+            return RobustLoss(loss, *_NAMED[loss], is_relative=True)
     from widrow.losses import Absolute, Correntropy, Huber, Quantile, Squared
 
     match loss:
         case Huber(delta):
-            return Robust(brief(loss), _huber, delta)
+            return RobustLoss(brief(loss), _huber, delta)
         case Correntropy(sigma):
-            return Robust(brief(loss), _correntropy, sigma)
+            return RobustLoss(brief(loss), _correntropy, sigma)
         case Absolute() | Quantile():
-            return Robust(brief(loss), _soft_l1, 1e-6, True, getattr(loss, "q", 0.5))
+            return RobustLoss(brief(loss), _soft_l1, 1e-6, True, getattr(loss, "q", 0.5))
         case Squared() if loss.in_target_units:
             return None
     raise InputError(
         '`loss` must be "huber", "soft_l1", "cauchy", "arctan", Huber(delta), Correntropy(sigma),'
         f" Absolute() or Quantile(q), not {loss!r}."
     )
-
-
-def solve_robustly(
-    problem: CurveProblem, loss: Robust, starts: list[Floats]
-) -> tuple[CurveProblem, Minimum]:
-    """Return the minimum, and the problem with the scale that its loss ended on.
-
-    A loss that is blind to far rows would be blind to all from a poor start. So fit a gentle
-    one first, whose scale follows the noise down until that settles.
-    """
-    params, noise = min((_settled(problem, start) for start in starts), key=lambda pair: pair[1])
-    scale = loss.scale * (noise if loss.is_relative else 1)
-    for decade in range(math.floor(math.log10(noise / scale)), 0, -1):
-        wider = replace(loss, scale=scale * 10**decade)
-        params = replace(problem, loss=wider).solve(params, most_steps=100).x
-    problem = replace(problem, loss=replace(loss, scale=scale, is_relative=False))
-    return problem, problem.solve(params)
-
-
-def despiked(problem: CurveProblem) -> CurveProblem:
-    """Return the problem with each target replaced by the median of its neighbours in x."""
-    data = problem.data
-    order, y = np.lexsort(list(data.x.values())), np.empty(len(data))
-    y[order] = ndimage.median_filter(data.y[order], 5, mode="mirror")
-    return replace(problem, data=replace(data, y=y))
-
-
-def _settled(problem: CurveProblem, params: Floats) -> tuple[Floats, float]:
-    noise = _spread(problem, params)
-    for _ in range(30):
-        gentle = Robust("huber", _huber, _NAMED["huber"][1] * noise)
-        params = replace(problem, loss=gentle).solve(params, most_steps=100).x
-        before, noise = noise, _spread(problem, params)
-        if abs(noise - before) < 1e-3 * before:
-            break
-    return params, noise
-
-
-def _spread(problem: CurveProblem, params: Floats) -> float:
-    """Estimate the noise from the median residual, bar those that the fit can bring to 0."""
-    sizes = np.sort(np.abs(problem.residuals(params)))[len(params) - 1 :]
-    least = (
-        1e-9 * float(np.median(np.abs(problem.data.weighted(problem.data.y))))
-        or 1e-9 * problem.size
-    )
-    return max(float(np.median(sizes) / special.ndtri(0.75)), least) or 1.0

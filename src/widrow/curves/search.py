@@ -1,13 +1,21 @@
 """The search for a start: draw many points, breed the best, polish a few, and repeat."""
 
+import itertools
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
 import numpy as np
+import sympy
 
 from widrow.arrays import Floats
-from widrow.curves.guesses import Guesses
+from widrow.curves.canonical import canonical, phases_of, smoothest, wrapped
+from widrow.curves.model import FormulaCurve
 from widrow.curves.problem import CurveProblem
 from widrow.curves.projection import Scored, VariableProjection, joined, linear_parameters
-from widrow.curves.tidy import phases_of, smoothest, tidied, wrapped
 from widrow.errors import InputError
+from widrow.formula import functions
+from widrow.formula.evaluate import Program, value_of
 
 _FEW_ROWS = 300  # on which points are drawn and bred
 _MORE_ROWS = 20_000  # on which the best of them are judged
@@ -20,7 +28,7 @@ def find_start(
     """Return the best point found. It has the `given` values, unless they can be solved for."""
     guesses, names = Guesses(problem, random), problem.curve.free
     probes = guesses.draw(40)
-    can_thin = problem.curve.goes_row_by_row(probes[:12], problem.data.x)
+    can_thin = problem.curve.is_rowwise(probes[:12], problem.data.x)
 
     def thinned(count: int) -> CurveProblem:
         return _thinned(problem, count, random) if can_thin else problem
@@ -32,38 +40,38 @@ def find_start(
         found = find_start(rest, {}, random) if rest.curve.free else ()
         values = held | dict(zip(rest.curve.free, found, strict=True))
         return np.array([values[name] for name in names])
-    judge = VariableProjection(thinned(_MORE_ROWS), linear)
-    if not judge.others:
-        return np.array(judge.score(probes[:1]).points[0])
+    full = VariableProjection(thinned(_MORE_ROWS), linear)
+    if not full.others:
+        return np.array(full.score(probes[:1]).points[0])
     phases = phases_of(thinned(_FEW_ROWS), probes[:16])
-    leader, idle_rounds = Scored(probes[:0], np.empty(0)), 0
-    variation = np.var(judge.problem.data.weighted(judge.problem.data.y)) * len(judge.problem.data)
+    best, idle_rounds = Scored(probes[:0], np.empty(0)), 0
+    variation = np.var(full.problem.data.weighted(full.problem.data.y)) * len(full.problem.data)
     for _ in range(_MOST_ROUNDS):
-        is_faint = (leader.costs > 0.8 * variation).any()  # a few rows wouldn't show the curve
+        is_faint = (best.costs > 0.8 * variation).any()  # a few rows wouldn't show the curve
         few = thinned(_FEW_ROWS * (10 if is_faint else 1))
-        finalists = _round(VariableProjection(few, linear), guesses, leader.points, random)
+        finalists = _round(VariableProjection(few, linear), guesses, best.points, random)
         if not len(finalists):
             continue
-        record = leader.costs.min(initial=np.inf) * (1 - 1e-4) - (1e-14 * judge.problem.size) ** 2
-        finished = _finish(judge, wrapped(problem, finalists, phases))
-        leader = smoothest(judge.problem, joined(leader, finished), 1)
-        idle_rounds = 0 if (leader.costs < record).any() else idle_rounds + 1
-        if idle_rounds >= min(len(judge.others), 4):
+        record = best.costs.min(initial=np.inf) * (1 - 1e-4) - (1e-14 * full.problem.size) ** 2
+        finished = _finish(full, wrapped(problem, finalists, phases))
+        best = smoothest(full.problem, joined(best, finished), 1)
+        idle_rounds = 0 if (best.costs < record).any() else idle_rounds + 1
+        if idle_rounds >= min(len(full.others), 4):
             break
-        for point in leader.points:
-            guesses.heed(problem.residuals(point))
-    if not len(leader.points):
+        for point in best.points:
+            guesses.add_frequencies(problem.residuals(point))
+    if not len(best.points):
         is_undefined = np.array([~np.isfinite(problem.residuals(probe)) for probe in probes])
         raise InputError(
-            f"The curve is undefined here, for all values tried.{problem.curve.excuse()}"
+            f"The curve is undefined here, for all values tried.{problem.curve.why_undefined()}"
             " Check the row, or give a `start`.",
             row=int(is_undefined.sum(axis=0).argmax()),
         )
-    return tidied(judge, leader.points[0], phases)
+    return canonical(full, best.points[0], phases)
 
 
 def _round(
-    projection: VariableProjection, guesses: Guesses, leader: Floats, random: np.random.Generator
+    projection: VariableProjection, guesses: "Guesses", best: Floats, random: np.random.Generator
 ) -> Floats:
     """Return the best distinct points that one round finds."""
     others = projection.others
@@ -84,16 +92,16 @@ def _round(
         for _ in range(3):
             pool = joined(pool, varied(pool.points, count // 4, 1)).best(count // 10)
         starts.append(pool.points[:10])
-        if len(leader):
-            starts += [varied(leader, count // 4, k).best(6).points for k in (1, 2)]
+        if len(best):
+            starts += [varied(best, count // 4, k).best(6).points for k in (1, 2)]
     rough = smoothest(projection.problem, projection.polish(np.concatenate(starts), 10), 12)
     return smoothest(projection.problem, projection.polish(rough.points, 30), 6).points
 
 
-def _finish(judge: VariableProjection, finalists: Floats) -> Scored:
+def _finish(full: VariableProjection, finalists: Floats) -> Scored:
     """Take the best two to their minima, on more rows and with every parameter free."""
-    points = smoothest(judge.problem, judge.score(finalists), 2).points
-    minima = [judge.problem.solve(point, most_steps=40) for point in points]
+    points = smoothest(full.problem, full.score(finalists), 2).points
+    minima = [full.problem.solve(point, most_steps=40) for point in points]
     ends = np.reshape([minimum.x for minimum in minima], points.shape)
     return Scored(ends, np.array([minimum.local.cost for minimum in minima]))
 
@@ -106,3 +114,163 @@ def _thinned(problem: CurveProblem, count: int, random: np.random.Generator) -> 
     salience = data.weighted(data.y - np.median(data.y)) ** 2
     chances = 0.7 / len(data) + 0.3 * salience / (salience.sum() or 1)
     return problem.on(np.flatnonzero(random.random(len(data)) < count * chances))
+
+
+_PER_TURN = np.array([1, 2 * math.pi, 1, 2 * math.pi, math.pi, 2])  # as in sin(2*pi*f*x), sin(w*x)
+
+
+class Guesses:
+    """Each parameter is a size times a random factor, a value of x, or a periodogram's peak."""
+
+    def __init__(self, problem: CurveProblem, random: np.random.Generator) -> None:
+        self._problem, self._random = problem, random
+        curve, data = problem.curve, problem.data
+        spans = {name: float(np.ptp(x)) or abs(x[0]) or 1.0 for name, x in data.x.items()}
+        reaches = {name: float(np.abs(x).max()) or 1.0 for name, x in data.x.items()}
+        y_size = float(np.abs(data.y).max()) or 1.0
+        sizes = [1.0, 1.0, 1.0, y_size, 1 / y_size]
+        for span in spans.values():
+            sizes += [*np.power(span, [1, 1, -1, -1, 2, -2, -3]), 1 / span / y_size, span / y_size]
+        self._sizes = np.tile(sizes, (len(curve.free), 1))
+        self._spans = spans
+        self._locations: Mapping[str, Callable[..., Any]] = dict.fromkeys(
+            curve.free, lambda *values: [values[len(curve.parameters)]]
+        )
+        self._waves = dict.fromkeys(curve.free, curve.predictors[0])
+        self._share = 0.2
+        """Of the guesses for a parameter that may be a place, or a frequency."""
+        if isinstance(curve, FormulaCurve):
+            natural = [_natural_sizes(curve, x, y_size) for x in (spans, spans, reaches)]
+            self._sizes = np.hstack([self._sizes, np.tile(np.transpose(natural), 2 * len(sizes))])
+            self._locations, self._waves, self._share = (
+                _locations(curve),
+                _frequencies_of(curve),
+                0.6,
+            )
+        self._frequencies = {name: np.empty(0) for name in self._waves.values()}
+        for name in self._frequencies:
+            x = (data.x[name] - data.x[name].mean()) / spans[name]
+            for degree in 0, 3:
+                powers = np.vander(x, degree + 1)
+                self._add_peaks(name, data.y - powers @ np.linalg.lstsq(powers, data.y)[0])
+
+    def add_frequencies(self, residuals: Floats) -> None:
+        """Offer, from now on, the frequencies that a fit has left unexplained."""
+        for name in self._frequencies:
+            self._add_peaks(name, residuals)
+
+    def draw(self, count: int) -> Floats:
+        """Return this many points, all within the bounds."""
+        random, problem = self._random, self._problem
+        values = np.array([random.choice(row, count) * self._factors(count) for row in self._sizes])
+        kinds = random.random(values.shape)
+        for k, name in enumerate(problem.curve.free):
+            if name in self._waves and len(peaks := self._frequencies[self._waves[name]]):
+                rates = random.choice(peaks, count) * random.choice(_PER_TURN, count)
+                rates **= random.choice([1, -1], count)
+                values[k] = np.where(kinds[k] > 1 - self._share, rates, values[k])
+        for k, name in enumerate(problem.curve.free):
+            if name in self._locations:
+                fixed = map(np.float64, problem.curve.fixed.values())
+                (place,) = self._locations[name](*fixed, *values, *self._somewhere(count))
+                values[k] = np.where(
+                    (kinds[k] < self._share) & np.isfinite(place), place, values[k]
+                )
+        points, low, high = values.T, problem.low, problem.high
+        inside = np.where(np.isfinite(low), low + np.abs(points), high - np.abs(points))
+        between = low + (high - low) * random.random(points.shape)
+        inside = np.where(np.isfinite(between), between, inside)
+        return np.where((low < points) & (points < high), points, inside)
+
+    def _factors(self, count: int) -> Floats:
+        """Return factors that are mostly within 100 of 1, and now and then negative."""
+        random = self._random
+        decades = random.uniform(-1, 1, count) * random.choice([1, 2, 2, 4], count)
+        return np.asarray(10**decades * random.choice([1, 1, 1, -1], count))
+
+    def _somewhere(self, count: int) -> list[Floats]:
+        """Return values of each predictor: those of a row, or now and then some way off."""
+        data, random = self._problem.data, self._random
+        rows, is_off = random.integers(len(data), size=count), random.random(count) < 0.2
+        return [x[rows] + self._spans[k] * self._factors(count) * is_off for k, x in data.x.items()]
+
+    def _add_peaks(self, name: str, residuals: Floats) -> None:
+        peaks = strongest_frequencies(self._problem.data.x[name], residuals)
+        self._frequencies[name] = np.concatenate([self._frequencies[name], peaks[:1], peaks])
+
+
+def strongest_frequencies(x: Floats, y: Floats, count: int = 3) -> Floats:
+    """Return the peaks of a periodogram, in cycles for each unit of x, up to Nyquist's limit.
+
+    Rows go to the nearest point of a fine grid, so x may be uneven and in any order.
+    """
+    if not len(gaps := np.diff(np.unique(x))):
+        return np.empty(0)
+    spacing = max(float(np.median(gaps)) / 4, float(gaps.sum()) / 2**19)
+    grid = np.bincount(np.rint((x - x.min()) / spacing).astype(np.int64), y - y.mean())
+    length = 4 << len(grid).bit_length()
+    power = np.abs(np.fft.rfft(grid, length)[: length // 8 + 1])
+    peaks = 1 + np.flatnonzero((power[1:-1] > power[:-2]) & (power[1:-1] >= power[2:]))
+    return peaks[np.argsort(-power[peaks])[:count]] / (length * spacing)
+
+
+def _natural_sizes(curve: FormulaCurve, x_sizes: dict[str, float], y_size: float) -> Floats:
+    """Return the parameters' sizes by dimensional analysis.
+
+    The terms of a sum are alike in size, a function's argument is near 1, and the whole is near
+    y. In logarithms these are linear equations, which least squares reconciles.
+    """
+    symbols, count = curve.formula._symbols, len(curve.free)
+    *unknowns, one = np.eye(count + 1)  # a log size is a blend of the unknown ones, and a number
+    known = {symbols[name]: unknown for name, unknown in zip(curve.free, unknowns, strict=True)}
+    for name, value in (x_sizes | curve.fixed).items():
+        known[symbols[name]] = one * math.log(abs(value) or 1)
+    balances: list[Floats] = []
+
+    def log_size(node: Any) -> Any:
+        if node.is_Atom:
+            return known[node] if node in known else one * math.log(abs(value_of(node) or 1))
+        sizes = [log_size(argument) for argument in node.args]
+        if node.is_Mul:
+            return sum(sizes)
+        if node.is_Pow or node.func == functions.power:
+            exponent = value_of(node.args[1])
+            balances.append(sizes[1])
+            return sizes[0] * (1 if exponent is None else exponent)
+        if node.is_Add or node.func in (functions.maximum, functions.minimum, functions.absolute):
+            balances.extend(a - b for a, b in itertools.pairwise(sizes))
+            return np.mean(sizes, axis=0)
+        balances.append(sizes[0] - sum(sizes[1:]))
+        return 0 * one
+
+    whole = log_size(curve.formula._expression) - one * math.log(y_size)
+    equations = np.array([*balances, whole])
+    return np.exp(np.clip(np.linalg.lstsq(equations[:, :-1], -equations[:, -1])[0], -300, 300))
+
+
+def _locations(curve: FormulaCurve) -> dict[str, Program]:
+    """Return the parameters that may mark a place, as c does in x - c and in c - k*x.
+
+    With each goes the value that makes its sum 0, from the fixed parameters, the free, and x.
+    """
+    formula, found = curve.formula, {}
+    free = {formula._symbols[name]: name for name in curve.free}
+    predictors = [formula._symbols[name] for name in curve.predictors]
+    for total in sorted(formula._expression.atoms(sympy.Add), key=str):
+        for term in total.args if total.has(*predictors) else ():
+            factor, symbol = term.as_coeff_Mul()
+            if symbol in free:
+                order = (*curve.fixed, *curve.free, *curve.predictors)
+                found[free[symbol]] = formula._program([(term - total) / factor], order)
+    return found
+
+
+def _frequencies_of(curve: FormulaCurve) -> dict[str, str]:
+    """Return the parameters that may be frequencies or periods, each with its x."""
+    symbols = curve.formula._symbols
+    found: dict[str, str] = {}
+    for wave in sorted(curve.formula._expression.atoms(sympy.sin, sympy.cos, sympy.tan), key=str):
+        for predictor in curve.predictors:
+            rate = wave.args[0].diff(symbols[predictor]).free_symbols
+            found |= {name: predictor for name in curve.free if symbols[name] in rate}
+    return found

@@ -65,7 +65,7 @@ def _expression(link: Loss | Activation) -> str:
 
 def _printed(node: Any) -> str:
     """Print a checked formula of one variable. Nothing of the user's text is in it."""
-    from widrow.formula.program import value_of
+    from widrow.formula.evaluate import value_of
 
     if node.is_Atom:
         value = value_of(node)

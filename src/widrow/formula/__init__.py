@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from widrow.errors import InputError, quoted, quoted_list
-from widrow.formula.parser import parse
-from widrow.formula.program import Program
+from widrow.formula.evaluate import Program
+from widrow.formula.parse import parse
 
 PointLike = Mapping[str, ArrayLike] | ArrayLike
 
@@ -78,12 +78,12 @@ class Formula:
         return _run(self._value_program, at)[0]  # type: ignore[no-any-return]
 
     def _gradient(self, at: NDArray[np.float64]) -> NDArray[np.float64]:
-        return _mended(_run(self._gradient_program, at), self._value, at)
+        return _repaired(_run(self._gradient_program, at), self._value, at)
 
     def _hessian(self, at: NDArray[np.float64]) -> NDArray[np.float64]:
         exact = _run(self._hessian_program, at).reshape(len(at), *at.shape)
-        mended = _mended(exact, self._gradient, at)
-        return np.where(np.isnan(mended), mended.swapaxes(0, 1), mended)
+        repaired = _repaired(exact, self._gradient, at)
+        return np.where(np.isnan(repaired), repaired.swapaxes(0, 1), repaired)
 
     def _derivative(self, *names: str) -> Any:
         """Return the sympy expression, differentiated by each of these variables in turn."""
@@ -135,7 +135,7 @@ def _run(program: Program, at: NDArray[np.float64]) -> NDArray[np.float64]:
     return np.array([np.broadcast_to(result, at.shape[1:]) for result in results])
 
 
-def _mended(
+def _repaired(
     slopes: NDArray[np.float64],
     function: Callable[[NDArray[np.float64]], NDArray[np.float64]],
     at: NDArray[np.float64],

@@ -12,8 +12,8 @@ import sympy
 from scipy import special
 
 from widrow.activations import sigmoid, softplus
+from widrow.formula.evaluate import value_of
 from widrow.formula.functions import log1p, numeric
-from widrow.formula.program import value_of
 from widrow.jit import inline
 
 _SPECIAL = "erf", "erfc", "gamma"  # numba knows only math's, which take no arrays

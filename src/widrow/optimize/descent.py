@@ -6,19 +6,19 @@ import numpy as np
 
 from widrow.arrays import Floats, Mask
 from widrow.optimize.directions import Direction, NewtonDirection
+from widrow.optimize.line_search import LineSearch, StepControl
 from widrow.optimize.objective import EPSILON, Objective, Point
-from widrow.optimize.steps import LineSearch, StepControl
-from widrow.optimize.trail import Endless, Stop, Trail
+from widrow.optimize.result import History, Stop, Unbounded
 
 
 class LocalSearch:
-    """A search for the minimum nearest the end of a trail.
+    """A search for the minimum nearest the end of a history.
 
     A direction that has misjudged the curvature proposes short steps far from any minimum.
     So before the search ends it surveys the axes, and restarts if they disagree.
     """
 
-    _SURVEY_EVERY = 100
+    _RESTART_EVERY = 100
     _MOST_HIDDEN = 20  # steps in a row that only the gradient vouches for, as f rounds them away
 
     def __init__(
@@ -26,22 +26,22 @@ class LocalSearch:
         objective: Objective,
         direction: Direction,
         step: StepControl,
-        trail: Trail,
+        history: History,
         tolerance: float,
     ) -> None:
         self._objective, self._direction, self._step = objective, direction, step
-        self._trail, self._tolerance = trail, tolerance
-        self._start, self._first_value = trail.path[-1], trail.values[-1]
+        self._history, self._tolerance = history, tolerance
+        self._start, self._first_value = history.path[-1], history.values[-1]
         self._point = Point(self._start, self._first_value, np.zeros(0))
         self._travel = np.zeros(len(self._start))
         """How far each variable has been from its start."""
         self._steepest = np.zeros(len(self._start))
-        self._surveyed_at: Floats | None = None
+        self._measured_at: Floats | None = None
         self._moves = self._hidden = 0
 
     def run(self, max_iterations: int) -> Stop:
         try:
-            self._survey()
+            self._measure_curvature()
             self._restart()
             while self._moves < max_iterations:
                 self._advance()
@@ -60,47 +60,47 @@ class LocalSearch:
         if not is_near and (new := self._step.take(point, direction, self._direction.length)):
             self._direction.learn(new.x - point.x, new.gradient - point.gradient)
             self._move(new)
-        elif self._objective.sharpen():
-            self._survey(always=True)
+        elif self._objective.use_central_differences():
+            self._measure_curvature(always=True)
         elif is_near and not self._objective.knows_hessian and self._is_plainly_level(free):
             self._finish(remaining)
         else:
-            self._reconsider(remaining if is_near else None)
+            self._stop_or_restart(remaining if is_near else None)
 
     def _move(self, new: Point) -> None:
         is_hidden = abs(new.value - self._point.value) <= 8 * EPSILON * abs(new.value)
         self._hidden = self._hidden + 1 if is_hidden else 0
         self._steepest = np.maximum(self._steepest, np.abs(self._point.gradient))
         self._point, self._moves = new, self._moves + 1
-        self._trail.add(new.x, new.value)
+        self._history.add(new.x, new.value)
         self._travel = np.maximum(self._travel, np.abs(new.x - self._start))
         is_far = (self._travel > 1e50 * np.maximum(np.abs(self._start), 1)).any()
         if is_far or abs(new.value) > max(1e200, abs(self._first_value)):
             falls = new.value < self._first_value
             why = "f falls without end. Give `bounds`" if falls else "the steps overshoot"
-            raise Endless(f"The search diverged: {why}.")
+            raise Unbounded(f"The search diverged: {why}.")
         if self._moves > 100 and abs(new.value) < 1e-100 * min(abs(self._first_value), 1.0):
-            raise Endless("f fades toward 0, and has no minimum this way. Give `bounds`.")
-        if self._moves % self._SURVEY_EVERY == 0:
-            if self._direction.needs_surveys:
-                self._survey()
+            raise Unbounded("f fades toward 0, and has no minimum this way. Give `bounds`.")
+        if self._moves % self._RESTART_EVERY == 0:
+            if self._direction.needs_restarts:
+                self._measure_curvature()
                 self._restart()
             elif not self._objective.is_exact:
-                self._survey()
+                self._measure_curvature()
 
-    def _reconsider(self, remaining: Floats | None) -> None:
+    def _stop_or_restart(self, remaining: Floats | None) -> None:
         """End a search that has stopped moving, or give it a fresh start."""
-        self._survey()
+        self._measure_curvature()
         point, free = self._point, self._free()
-        along_axes = -point.gradient * free / self._stiffness()
+        along_axes = -point.gradient * free / self._hessian_diagonal()
         is_level = remaining is not None and self._is_near(along_axes, 100 * self._tolerance)
         if not is_level and self._restarted_at - point.value > 100 * EPSILON * abs(point.value):
             self._restart()
             return
         noise = 1e-10 * abs(point.value) + 1e-15 * abs(self._first_value - point.value)
-        if way_down := self._leave_summit(free):
+        if way_down := self._escape_saddle(free):
             self._move(way_down)
-            self._survey()
+            self._measure_curvature()
             self._restart()
             return
         if not (is_level or -point.gradient @ along_axes <= noise):
@@ -117,7 +117,7 @@ class LocalSearch:
             return False
         x, value, gradient = self._point
         gains = np.abs(gradient) * np.maximum(np.abs(x), self._travel)
-        drop = min(self._trail.values[-10] - value, 1.0)
+        drop = min(self._history.values[-10] - value, 1.0)
         is_gone = (gains < 1e-3 * drop) & (np.abs(gradient) < 1e-4 * self._steepest)
         return bool(gradient.any() and is_gone[free].all())
 
@@ -144,15 +144,15 @@ class LocalSearch:
         if is_felt and isinstance(self._step, LineSearch):
             x = self._objective.clip(point.x + remaining)
             if (value := self._objective.value(x)) <= point.value:
-                self._trail.add(x, value)
+                self._history.add(x, value)
         raise Stop("The next step is within the tolerance.", converged=True)
 
-    def _leave_summit(self, free: Mask) -> Point | None:
+    def _escape_saddle(self, free: Mask) -> Point | None:
         """Return a lower point, if the slope is 0 only because this is a maximum or a saddle."""
         if not free.any():
             return None
         objective, point = self._objective, self._point
-        units, way = np.sqrt(self._stiffness())[free], np.zeros(len(free))
+        units, way = np.sqrt(self._hessian_diagonal())[free], np.zeros(len(free))
         if len(free) <= 10 or isinstance(self._direction, NewtonDirection):
             hessian = objective.hessian(point)[np.ix_(free, free)] / units / units[:, None]
             curvatures, axes = np.linalg.eigh(np.nan_to_num(hessian))
@@ -162,7 +162,7 @@ class LocalSearch:
             least, way[curvatures.argmin()] = curvatures.min(), 1.0
         if least >= 0:
             return None
-        way /= np.abs(way / objective.reach).max()
+        way /= np.abs(way / objective.probe_steps).max()
         for size in 1e4, -1e4, 1e2, -1e2, 1, -1, 1e6, -1e6:
             x = objective.clip(point.x + size * way)
             value = objective.value(x)
@@ -173,26 +173,26 @@ class LocalSearch:
                 return new
         return None
 
-    def _survey(self, *, always: bool = False) -> None:
-        x, last = self._point.x, self._surveyed_at
-        if always or last is None or (np.abs(x - last) > 10 * self._objective.reach).any():
-            gradient = self._objective.survey(x, self._point.value)
+    def _measure_curvature(self, *, always: bool = False) -> None:
+        x, last = self._point.x, self._measured_at
+        if always or last is None or (np.abs(x - last) > 10 * self._objective.probe_steps).any():
+            gradient = self._objective.measure_curvature(x, self._point.value)
             if not np.isfinite(gradient).all():
                 raise Stop("f has no finite slope here. Try another `start`.")
-            self._point, self._surveyed_at = self._point._replace(gradient=gradient), x
+            self._point, self._measured_at = self._point._replace(gradient=gradient), x
 
     def _restart(self) -> None:
-        self._direction.restart(self._stiffness())
+        self._direction.restart(self._hessian_diagonal())
         self._restarted_at = self._point.value
 
-    def _stiffness(self) -> Floats:
+    def _hessian_diagonal(self) -> Floats:
         """Return the size of each axis's curvature, with a guess where none could be seen."""
         x, _, gradient = self._point
-        stiffness, sizes = np.abs(self._objective.curvatures), np.where(x == 0, 1.0, np.abs(x))
-        is_seen = stiffness > 1e-300
-        gains = np.where(is_seen, gradient**2 / stiffness, np.abs(gradient) * sizes)
+        curvatures, sizes = np.abs(self._objective.curvatures), np.where(x == 0, 1.0, np.abs(x))
+        is_seen = curvatures > 1e-300
+        gains = np.where(is_seen, gradient**2 / curvatures, np.abs(gradient) * sizes)
         guess = np.clip((gains.max() or 1.0) / sizes**2, 1e-300, 1e300)
-        return np.where(is_seen, stiffness, guess)
+        return np.where(is_seen, curvatures, guess)
 
     def _free(self) -> Mask:
         return ~self._objective.blocks(self._point.x, -self._point.gradient)

@@ -6,7 +6,7 @@ import numpy as np
 
 from widrow.arrays import Floats, Mask
 from widrow.optimize.objective import Objective, Point
-from widrow.optimize.trail import Stop
+from widrow.optimize.result import Stop
 
 
 class Direction:
@@ -16,12 +16,12 @@ class Direction:
     """The multiple of a proposal to try first."""
     longest = 1.0
     """The multiple within which the minimum is thought to lie."""
-    needs_surveys = False
+    needs_restarts = False
     """Whether it goes by the curvatures of its last restart, and learns no better."""
 
-    def restart(self, stiffness: Floats) -> None:
+    def restart(self, curvatures: Floats) -> None:
         """Forget what was learned, and take these positive curvatures along the axes."""
-        self._stiffness = stiffness
+        self._curvatures = curvatures
 
     def propose(self, point: Point, free: Mask) -> Floats:
         """Return the direction's entries for the variables that no bound holds."""
@@ -35,26 +35,26 @@ class Steepest(Direction):
     """-∇f. With `rescales`, axes whose curvatures differ a thousandfold get units of their own."""
 
     def __init__(self, *, rescales: bool) -> None:
-        self.needs_surveys, self.longest = rescales, 0.0
+        self.needs_restarts, self.longest = rescales, 0.0
         self._short_lengths: deque[float] = deque(maxlen=5)
 
-    def restart(self, stiffness: Floats) -> None:
-        softest = stiffness.min()
-        is_scaled = self.needs_surveys and stiffness.max() > 1e3 * softest
-        self._stiffness = stiffness if is_scaled else np.ones(len(stiffness))
+    def restart(self, curvatures: Floats) -> None:
+        softest = curvatures.min()
+        is_scaled = self.needs_restarts and curvatures.max() > 1e3 * softest
+        self._curvatures = curvatures if is_scaled else np.ones(len(curvatures))
         self.length = 1.0 if is_scaled else 1 / softest
         self.longest = max(self.longest, self.length)
         self._short_lengths.clear()
 
     def propose(self, point: Point, free: Mask) -> Floats:
-        return -(point.gradient / self._stiffness)[free]
+        return -(point.gradient / self._curvatures)[free]
 
     def learn(self, s: Floats, y: Floats) -> None:
         """Choose between Barzilai and Borwein's two lengths. Short steps make long ones safe."""
-        if (bend := s @ y) > 0:
-            long, short = s @ (self._stiffness * s) / bend, bend / (y @ (y / self._stiffness))
+        if (sy := s @ y) > 0:
+            long, short = s @ (self._curvatures * s) / sy, sy / (y @ (y / self._curvatures))
             self._short_lengths.append(float(short))
-            is_mixed = self.needs_surveys and short < 0.8 * long
+            is_mixed = self.needs_restarts and short < 0.8 * long
             self.length = float(min(self._short_lengths) if is_mixed else long)
             self.longest = max(self.longest, float(long))
 
@@ -74,7 +74,7 @@ class NewtonDirection(Direction):
                 raise Stop("Newton's step diverged: the Hessian is singular here.") from None
             return -np.asarray(step, np.float64)
         floor = 1e-14 if self._objective.knows_hessian else 1e-8
-        return -_positive_inverse(hessian, self._stiffness[free], floor, floor) @ gradient
+        return -_positive_inverse(hessian, self._curvatures[free], floor, floor) @ gradient
 
 
 class BFGS(Direction):
@@ -83,12 +83,12 @@ class BFGS(Direction):
     def __init__(self, objective: Objective) -> None:
         self._objective = objective
 
-    def restart(self, stiffness: Floats) -> None:
+    def restart(self, curvatures: Floats) -> None:
         hessian = self._objective.rough_hessian()
         self._inverse = (
-            np.diag(1 / stiffness)
+            np.diag(1 / curvatures)
             if hessian is None
-            else _positive_inverse(hessian, stiffness, 1e-5, 1.0)
+            else _positive_inverse(hessian, curvatures, 1e-5, 1.0)
         )
 
     def propose(self, point: Point, free: Mask) -> Floats:
@@ -102,51 +102,51 @@ class BFGS(Direction):
         return direction[free]
 
     def learn(self, s: Floats, y: Floats) -> None:
-        if not (bend := s @ y) > 0:
+        if not (sy := s @ y) > 0:
             return
         predicted = self._inverse @ y
-        half = np.outer(s * (1 + y @ predicted / bend) / 2 - predicted, s / bend)
+        half = np.outer(s * (1 + y @ predicted / sy) / 2 - predicted, s / sy)
         self._inverse += half + half.T
 
 
 class LimitedBFGS(Direction):
     """BFGS from the last few steps alone, so that time and memory are linear in the variables."""
 
-    def restart(self, stiffness: Floats) -> None:
-        super().restart(stiffness)
+    def restart(self, curvatures: Floats) -> None:
+        super().restart(curvatures)
         self._steps: deque[tuple[Floats, Floats]] = deque(maxlen=15)
 
     def propose(self, point: Point, free: Mask) -> Floats:
         kept = slice(None) if free.all() else free
         pairs = ((s[kept], y[kept]) for s, y in self._steps)
-        steps = [(s, y, bend) for s, y in pairs if (bend := s @ y) > 0]
-        direction, softness, shares = -point.gradient[kept], 1 / self._stiffness[kept], []
-        for s, y, bend in reversed(steps):
-            shares.append(s @ direction / bend)
-            direction -= shares[-1] * y
+        steps = [(s, y, sy) for s, y in pairs if (sy := s @ y) > 0]
+        direction, initial, alphas = -point.gradient[kept], 1 / self._curvatures[kept], []
+        for s, y, sy in reversed(steps):
+            alphas.append(s @ direction / sy)
+            direction -= alphas[-1] * y
         if steps:
-            _, y, bend = steps[-1]
-            softness *= bend / (y @ (softness * y))
-        direction *= softness
-        for s, y, bend in steps:
-            direction += (shares.pop() - y @ direction / bend) * s
+            _, y, sy = steps[-1]
+            initial *= sy / (y @ (initial * y))
+        direction *= initial
+        for s, y, sy in steps:
+            direction += (alphas.pop() - y @ direction / sy) * s
         return direction
 
     def learn(self, s: Floats, y: Floats) -> None:
         self._steps.append((s, y))
 
 
-def _positive_inverse(hessian: Floats, stiffness: Floats, floor: float, instead: float) -> Floats:
+def _positive_inverse(hessian: Floats, curvatures: Floats, floor: float, instead: float) -> Floats:
     """Invert H with its eigenvalues' signs dropped, in units that make its diagonal 1.
 
     Eigenvalues below `floor` are only the error in H, and `instead` takes their place.
     """
     diagonal = np.abs(hessian.diagonal())
-    units = np.sqrt(np.where(diagonal > 0, diagonal, stiffness))
+    units = np.sqrt(np.where(diagonal > 0, diagonal, curvatures))
     if not np.isfinite(scaled := hessian / units / units[:, None]).all():
-        return np.diag(1 / stiffness)
+        return np.diag(1 / curvatures)
     scaled += np.diag(diagonal == 0)
-    curvatures, axes = np.linalg.eigh(scaled)
-    sizes, axes = np.abs(curvatures), axes / units[:, None]
+    eigenvalues, axes = np.linalg.eigh(scaled)
+    sizes, axes = np.abs(eigenvalues), axes / units[:, None]
     inverse: Floats = axes / np.where(sizes > floor, sizes, instead) @ axes.T
     return inverse

@@ -1,5 +1,6 @@
 """What an optimiser returns."""
 
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -44,3 +45,32 @@ class Result:
         count, points = len(costs), np.array(path or [point])
         counts = count, evaluations or count
         return cls(point, costs[-1], converged, message, *counts, np.array(costs), points)
+
+
+class Stop(Exception):
+    """Ends a search, from whichever of its parts knows why."""
+
+    def __init__(self, message: str, *, converged: bool = False) -> None:
+        super().__init__(message)
+        self.message, self.converged = message, converged
+
+
+class Unbounded(Stop):
+    """Ends a search that could go on for ever."""
+
+
+class History:
+    """The points that a search has stood on. It keeps their values, and all or the last of them."""
+
+    def __init__(self, *, keeps_path: bool = True) -> None:
+        self.path: deque[Floats] = deque(maxlen=None if keeps_path else 1)
+        self.values: list[float] = []
+
+    def add(self, x: Floats, value: float) -> None:
+        self.path.append(x)
+        self.values.append(value)
+
+    def result(self, stop: Stop, evaluations: int) -> Result:
+        ending = stop.converged, stop.message, len(self.values) - 1, evaluations
+        path, values = np.array(self.path), np.array(self.values)
+        return Result(self.path[-1], self.values[-1], *ending, values, path)

@@ -11,8 +11,8 @@ import numpy as np
 
 from widrow.cli.flags import listed
 from widrow.cli.messages import say, within
-from widrow.curves.curve import warn_of_pi
 from widrow.curves.data import NumberColumns, columns_of
+from widrow.curves.model import warn_of_pi
 from widrow.curves.result import CurveFit
 from widrow.display import known
 from widrow.errors import InputError, quoted

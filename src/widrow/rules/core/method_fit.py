@@ -10,8 +10,8 @@ from widrow.activations import Step
 from widrow.arrays import Floats
 from widrow.errors import InputError
 from widrow.losses import Loss, Squared
-from widrow.optimize.differentiable import Differentiable
-from widrow.optimize.methods import Method
+from widrow.optimize.minimize import Method
+from widrow.optimize.objective import Differentiable
 from widrow.optimize.result import Result
 from widrow.rules.base import Epochs, Progress, Rule
 from widrow.rules.core.learner import Learner

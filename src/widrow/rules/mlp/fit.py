@@ -9,10 +9,10 @@ import numpy as np
 
 from widrow.arrays import Floats
 from widrow.errors import InputError, notify
-from widrow.optimize.differentiable import Differentiable
 from widrow.optimize.directions import BFGS, LimitedBFGS
-from widrow.optimize.methods import Method
-from widrow.optimize.steps import LineSearch
+from widrow.optimize.line_search import LineSearch
+from widrow.optimize.minimize import Method
+from widrow.optimize.objective import Differentiable
 from widrow.rules.base import Epochs, Progress
 from widrow.rules.core.rows import Batch, as_dense
 from widrow.rules.core.scalers import measure_all, standardized_rows

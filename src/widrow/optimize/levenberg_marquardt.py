@@ -14,7 +14,7 @@ EPSILON = float(np.finfo(np.float64).eps)
 _TOLERANCE = 1e-8  # of what a full step would take from the residuals, over their length
 
 
-class Local(NamedTuple):
+class Linearization(NamedTuple):
     """Near a point, a step s lowers the `cost` by ‖target‖² - ‖target - triangle·s‖².
 
     For a Jacobian QR and residuals r, these are ‖r‖², R and Qᵀr: no larger for more rows.
@@ -42,7 +42,7 @@ class Minimum(NamedTuple):
     """Where the iteration ended."""
 
     x: Floats
-    local: Local
+    local: Linearization
     converged: bool
     message: str
 
@@ -51,7 +51,7 @@ class Minimum(NamedTuple):
 class LevenbergMarquardt:
     """One descent. Where the cost is undefined, `linearise` must give an infinite one."""
 
-    linearise: Callable[[Floats], Local]
+    linearise: Callable[[Floats], Linearization]
     low: Floats
     high: Floats
     size: float
@@ -64,7 +64,7 @@ class LevenbergMarquardt:
         if self._here.cost == math.inf:
             return self._end(False, "The cost is undefined at the start.")
         self._scale, self._radius = self._here.norms, 0.0
-        self._on_corner, corner_cost = np.zeros(len(start), np.bool_), 0.0
+        self._on_kink, kink_cost = np.zeros(len(start), np.bool_), 0.0
         for _ in range(most_steps):
             norms, length = self._here.norms, math.sqrt(self._here.cost)
             self._scale = np.maximum(norms, 0.9 * self._scale)  # lest a fading slope let one bolt
@@ -74,19 +74,19 @@ class LevenbergMarquardt:
                     math.hypot(*(self._scale * self._x)) / 10 or length, length / 1e5
                 )
             steps = self._steps(self._x, self._here)
-            if steps.promise > max(_TOLERANCE * length, self._rounding) and self._try(steps):
+            if steps.full_gain > max(_TOLERANCE * length, self._rounding) and self._try(steps):
                 continue
             if (self._scale > 100 * norms).any():  # a scale from far away may be hiding a slope
                 self._scale, self._radius = norms, 0.0
                 continue
-            if steps.promise > 100 * math.sqrt(self._rounding * (length + self._rounding)):
-                if excuse := self._hold_corners():
+            if steps.full_gain > 100 * math.sqrt(self._rounding * (length + self._rounding)):
+                if excuse := self._hold_kinks():
                     return self._end(False, excuse)
-                corner_cost = self._here.cost
+                kink_cost = self._here.cost
                 continue
-            if self._here.cost >= corner_cost * (1 - _TOLERANCE):
+            if self._here.cost >= kink_cost * (1 - _TOLERANCE):
                 return self._end(True, "Converged.")
-            self._on_corner[:], corner_cost = False, 0.0  # the rest have moved, so these may now
+            self._on_kink[:], kink_cost = False, 0.0  # the rest have moved, so these may now
         return self._end(False, f"The parameters were still moving after {most_steps:,} steps.")
 
     def _try(self, steps: "_Steps") -> bool:
@@ -98,7 +98,7 @@ class LevenbergMarquardt:
         blur = 4 * math.sqrt(here.cost) * self._rounding
         if max(expected, abs(here.cost - there.cost)) <= blur:  # too fine for the cost to judge
             meets_bound = (trial != self._x + step).any()
-            if not meets_bound and self._steps(trial, there).promise > 0.99 * steps.promise:
+            if not meets_bound and self._steps(trial, there).full_gain > 0.99 * steps.full_gain:
                 return False
             self._x, self._here = trial, there
             return True
@@ -117,7 +117,7 @@ class LevenbergMarquardt:
             return True
         return reach > self._rounding
 
-    def _hold_corners(self) -> str:
+    def _hold_kinks(self) -> str:
         """Hold each parameter that goes uphill though its slope is down, as at the corner of abs.
 
         If there is none, say why the descent is stuck.
@@ -125,20 +125,20 @@ class LevenbergMarquardt:
         here, length = self._here, math.sqrt(self._here.cost)
         nudges = np.sign(here.downhill) * max(1e-7 * length, 1e3 * self._rounding) / here.norms
         is_steep = np.abs(here.downhill) > 1e-4 * here.norms * length
-        held = np.count_nonzero(self._on_corner)
-        for k in np.flatnonzero(is_steep & ~self._on_corner):
+        held = np.count_nonzero(self._on_kink)
+        for k in np.flatnonzero(is_steep & ~self._on_kink):
             nudged = self._x + np.eye(len(nudges))[k] * nudges[k]
             cost = self.linearise(nudged.clip(self.low, self.high)).cost
             if cost == math.inf:
                 return "It is at the edge of where the curve is defined."
-            self._on_corner[k] = cost > here.cost
+            self._on_kink[k] = cost > here.cost
         self._radius = 0.0
-        is_new = np.count_nonzero(self._on_corner) > held
+        is_new = np.count_nonzero(self._on_kink) > held
         return "" if is_new else "No step helps, though the slopes say that one should."
 
-    def _steps(self, x: Floats, local: Local) -> "_Steps":
+    def _steps(self, x: Floats, local: Linearization) -> "_Steps":
         """Return the steps of the parameters that are not pressed against a bound."""
-        is_free, at_low, at_high = ~self._on_corner, x == self.low, x == self.high
+        is_free, at_low, at_high = ~self._on_kink, x == self.low, x == self.high
         if not (at_low | at_high).any():
             return _Steps(local, self._scale, is_free, self.precision)
         direction = local.downhill
@@ -165,14 +165,16 @@ class LevenbergMarquardt:
 class _Steps:
     """The damped steps from one point, from one singular value decomposition."""
 
-    def __init__(self, local: Local, scale: Floats, is_free: Mask, precision: float) -> None:
+    def __init__(
+        self, local: Linearization, scale: Floats, is_free: Mask, precision: float
+    ) -> None:
         self._units = is_free / np.where(scale > 1e-300, scale, np.inf)
         left, values, right, _ = lapack.dgesvd(local.triangle * self._units)
         rank = np.count_nonzero(values > precision * values[0])
         along = local.target @ left[:, :rank]
         self._squares, self._pull = values[:rank] ** 2, values[:rank] * along
         self._directions = right[:rank]
-        self.promise = math.hypot(*along)
+        self.full_gain = math.hypot(*along)
         """The length of what an undamped step would take from the residuals."""
 
     def within(self, radius: float) -> Floats:

@@ -6,10 +6,10 @@ import numpy as np
 
 from widrow.arrays import Floats
 from widrow.optimize.objective import Objective
-from widrow.optimize.trail import Stop, Trail
+from widrow.optimize.result import History, Stop
 
 
-class Population:
+class DifferentialEvolution:
     """Points in a box. In each generation every member has a child, which replaces it if no worse.
 
     A child crosses its parent with a mutant: one other member, plus a multiple of the difference
@@ -32,13 +32,13 @@ class Population:
         self._values = self._evaluate(self._members)
         self._rates = self._fresh_rates()
 
-    def evolve(self, trail: Trail, max_generations: int) -> Stop:
-        """Breed until the members agree, adding each generation's best to the trail."""
+    def evolve(self, history: History, max_generations: int) -> Stop:
+        """Breed until the members agree, adding each generation's best to the history."""
         finite = self._values[self._values < math.inf]
         typical = np.median(finite) if len(finite) else math.inf
         for _ in range(max_generations):
             self._breed()
-            trail.add(*self.best())
+            history.add(*self.best())
             best, spread = self._values.min(), np.ptp(self._values)
             # As in a local search, 1 stands in for f's scale only if that asks for more.
             if spread < 1e-6 * min(typical - best, 1.0) or (

@@ -7,7 +7,7 @@ import numpy as np
 
 from widrow.arrays import Floats
 from widrow.optimize.objective import EPSILON, Objective, Point
-from widrow.optimize.trail import Stop
+from widrow.optimize.result import Stop
 from widrow.schedules import Constant, Schedule
 
 
@@ -86,7 +86,7 @@ class LineSearch(StepControl):
             return None
         room = (np.where(line > 0, objective.high, objective.low) - point.x) / line
         corner = float(room.min(where=line != 0, initial=math.inf)) * (1 + 1e-12)
-        finest = np.maximum(objective.blur(point), EPSILON * np.abs(point.x)) / np.abs(line)
+        finest = np.maximum(objective.resolution(point), EPSILON * np.abs(point.x)) / np.abs(line)
         shortest = float(finest.min(where=line != 0, initial=math.inf))
         best, t = _Trial(0.0, point.value, slope, point), 1.0
         beyond: _Trial | None = None

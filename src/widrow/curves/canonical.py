@@ -44,7 +44,7 @@ def wrapped(problem: CurveProblem, points: Floats, phases: list[int]) -> Floats:
     return np.where((problem.low <= result) & (result <= problem.high), result, points)
 
 
-def tidied(projection: VariableProjection, point: Floats, phases: list[int]) -> Floats:
+def canonical(projection: VariableProjection, point: Floats, phases: list[int]) -> Floats:
     """Make widths, frequencies and amplitudes positive if that is free, and wrap phases to ±π."""
     problem, others = projection.problem, projection.others
     limit = projection.score(point[None]).costs[0] * (1 + 1e-7) + (1e-12 * problem.size) ** 2
