@@ -1,4 +1,4 @@
-"""Among parameters that fit equally well, the ones that a person would have written."""
+"""Canonical parameters: among those that fit equally well, the ones that a person would write."""
 
 import itertools
 import math

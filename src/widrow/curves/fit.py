@@ -1,4 +1,4 @@
-"""fit_curve"""
+"""`fit_curve`, and the checks on its arguments."""
 
 import math
 from collections.abc import Callable, Mapping

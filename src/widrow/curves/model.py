@@ -1,4 +1,4 @@
-"""What a fit needs of a model, and how a formula gives it."""
+"""A curve's values and Jacobian: exact for a formula, and by finite differences for a function."""
 
 import inspect
 import math

@@ -1,4 +1,7 @@
-"""A curve with its data and bounds, as Levenberg-Marquardt sees them."""
+"""The non-linear least-squares problem: its linearisation, and the covariance at its minimum.
+
+The Jacobian J = QR is never kept. Each block of rows is reduced to R and Qᵀr, for residuals r.
+"""
 
 import math
 from collections.abc import Iterator
@@ -102,7 +105,7 @@ def _triangle(columns: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Covariance:
-    """The parameters' covariance, for noise of size 1, is root·rootᵀ."""
+    """The parameters' covariance for noise of size 1: (JᵀJ)⁺ = root·rootᵀ, from an SVD of J."""
 
     root: Floats
     is_dependent: Mask
@@ -122,16 +125,16 @@ class Covariance:
         units = 1 / np.where(is_idle, np.inf, local.norms)
         _, values, directions = np.linalg.svd(local.triangle * units)
         rank_tolerance = 10 * problem.curve.precision * values[0]
-        is_seen = values > rank_tolerance
-        root = directions[is_seen].T / values[is_seen]
-        # Were the unseen directions only just seen, would they swamp the parameter's error?
-        null_space = np.linalg.norm(directions[~is_seen], axis=0)
-        is_dependent = is_idle | (null_space > _blur(rank_tolerance, root, 1.0))
+        is_kept = values > rank_tolerance
+        root = directions[is_kept].T / values[is_kept]
+        # A parameter is not estimable if more of it lies in the null space than rounding explains.
+        null_space = np.linalg.norm(directions[~is_kept], axis=0)
+        is_dependent = is_idle | (null_space > _leakage(rank_tolerance, root, 1.0))
         return cls(
             root * units[:, None],
             is_dependent,
             is_idle,
-            directions[~is_seen],
+            directions[~is_kept],
             units,
             rank_tolerance,
         )
@@ -142,7 +145,7 @@ class Covariance:
         null_space, lengths = (
             np.linalg.norm(v, axis=1) for v in (scaled @ self.null_space.T, scaled)
         )
-        is_open = null_space > _blur(self.rank_tolerance, parts, lengths) + 1e-6 * lengths
+        is_open = null_space > _leakage(self.rank_tolerance, parts, lengths) + 1e-6 * lengths
         return np.where(is_open, np.nan, np.linalg.norm(parts, axis=1))
 
     @property
@@ -159,8 +162,8 @@ class Covariance:
         return np.clip(rows @ rows.T, -1, 1)
 
 
-def _blur(rank_tolerance: float, roots: Floats, lengths: Floats | float) -> Floats:
-    """Return how far into the unseen directions mere rounding could carry each row."""
+def _leakage(rank_tolerance: float, roots: Floats, lengths: Floats | float) -> Floats:
+    """Return how far into the null space mere rounding could carry each row."""
     return np.asarray(
         np.minimum(10 * rank_tolerance * np.linalg.norm(roots, axis=1), 0.01 * lengths)
     )

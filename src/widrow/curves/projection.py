@@ -1,4 +1,8 @@
-"""Variable projection on many points at once: linear parameters are solved for, not searched."""
+"""Variable projection (VarPro), at many points at once.
+
+Where the curve is Φ(θ)·a, the linear parameters a have a least-squares solution for each θ.
+So only θ is searched for.
+"""
 
 from dataclasses import dataclass
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""Losses that give outliers less say, in the form that least squares takes."""
+"""Robust losses (M-estimators), minimised as iteratively reweighted least squares."""
 
 import math
 from collections.abc import Callable
@@ -12,7 +12,7 @@ from widrow.errors import InputError
 from widrow.settings import brief
 
 Shape = Callable[[Floats], tuple[Floats, Floats, Floats]]
-"""From z = u², gives the loss ρ(u), which is u² near 0; the weight ρ′/2u; and the bend ρ″/2."""
+"""From z = u², gives the loss ρ(u), which is u² near 0; the weight ρ′/2u; the curvature ρ″/2."""
 
 
 def _huber(z: Floats) -> tuple[Floats, Floats, Floats]:
@@ -64,15 +64,15 @@ class RobustLoss:
     def reweigh(self, rows: Floats) -> float:
         """Turn slopes and residuals into those whose least squares is a Newton step.
 
-        Return the cost, which is never negative. Where the loss doesn't bend upward, a row
+        Return the cost, which is never negative. Where the loss is not convex, a row
         keeps a little weight.
         """
         residuals = rows[-1]
-        costs, weights, bends = self.shape((residuals / self.scale) ** 2)
+        costs, weights, curvatures = self.shape((residuals / self.scale) ** 2)
         tilt = 0 if self.quantile is None else (2 * self.quantile - 1) * self.scale
         cost = self.scale**2 * costs.sum() + 2 * tilt * residuals.sum()
         cost += 2 * len(residuals) * self.scale * (self.scale - math.sqrt(self.scale**2 - tilt**2))
-        roots = np.sqrt(np.maximum(bends, 0.01 * weights) + 1e-200)
+        roots = np.sqrt(np.maximum(curvatures, 0.01 * weights) + 1e-200)
         rows[:-1] *= roots
         rows[-1] = (weights * residuals + tilt) / roots
         return float(cost)
@@ -88,14 +88,14 @@ class RobustLoss:
             reach = min(count ** (-1 / 3) * (4 * q * (1 - q)) ** 0.75, q / 2, (1 - q) / 2)
             low, high = np.quantile(others, [q - reach, q + reach])
             return float(math.sqrt(q * (1 - q) * count / freedom) * (high - low) / (2 * reach))
-        _, weights, bends = self.shape((residuals / self.scale) ** 2)
-        is_narrow = (bends > 0.5).sum() < min(3 * (count - freedom), count / 2)
+        _, weights, curvatures = self.shape((residuals / self.scale) ** 2)
+        is_narrow = (curvatures > 0.5).sum() < min(3 * (count - freedom), count / 2)
         if is_narrow and self.shape is _huber:  # so far below the noise, it gives the median
             return replace(self, quantile=0.5).noise(residuals, freedom)
-        if is_narrow or (bend := bends.mean()) <= 0:
+        if is_narrow or (mean := curvatures.mean()) <= 0:
             return math.nan
-        correction = 1 + (1 - freedom / count) * bends.var() / bend**2  # Huber's, for few rows
-        return float(correction * np.linalg.norm(weights * residuals) / math.sqrt(freedom) / bend)
+        correction = 1 + (1 - freedom / count) * curvatures.var() / mean**2  # Huber's, for few rows
+        return float(correction * np.linalg.norm(weights * residuals) / math.sqrt(freedom) / mean)
 
 
 HUBER = RobustLoss("huber", *_NAMED["huber"], is_relative=True)

@@ -1,4 +1,8 @@
-"""The search for a start: draw many points, breed the best, polish a few, and repeat."""
+"""The search for starting values, which is a heuristic: multistart on the projected problem.
+
+Each round draws many points on the scales that the data and the formula suggest, mutates the
+best, and takes Gauss-Newton steps from a few. Rounds repeat until they stop gaining.
+"""
 
 import itertools
 import math
@@ -17,7 +21,7 @@ from widrow.errors import InputError
 from widrow.formula import functions
 from widrow.formula.evaluate import Program, value_of
 
-_FEW_ROWS = 300  # on which points are drawn and bred
+_FEW_ROWS = 300  # on which points are drawn and mutated
 _MORE_ROWS = 20_000  # on which the best of them are judged
 _MOST_ROUNDS = 12
 
@@ -77,7 +81,7 @@ def _round(
     others = projection.others
     count = 300 * min(len(others), 5)
 
-    def varied(parents: Floats, count: int, changes: int) -> Scored:
+    def mutated(parents: Floats, count: int, changes: int) -> Scored:
         children, fresh = random.choice(parents, count), guesses.draw(count)
         for _ in range(changes):
             where = np.arange(count), random.choice(others, count)
@@ -87,13 +91,13 @@ def _round(
     pool = projection.score(guesses.draw(count)).best(count // 10)
     if not len(pool.points):
         return pool.points
-    starts = [pool.points[:: max(1, len(pool.points) // 20)]]  # the bred ones crowd into one basin
+    starts = [pool.points[:: max(1, len(pool.points) // 20)]]  # mutants crowd into one basin
     if len(others) > 1:
         for _ in range(3):
-            pool = joined(pool, varied(pool.points, count // 4, 1)).best(count // 10)
+            pool = joined(pool, mutated(pool.points, count // 4, 1)).best(count // 10)
         starts.append(pool.points[:10])
         if len(best):
-            starts += [varied(best, count // 4, k).best(6).points for k in (1, 2)]
+            starts += [mutated(best, count // 4, k).best(6).points for k in (1, 2)]
     rough = smoothest(projection.problem, projection.polish(np.concatenate(starts), 10), 12)
     return smoothest(projection.problem, projection.polish(rough.points, 30), 6).points
 

@@ -1,4 +1,4 @@
-"""From a formula's text to a sympy expression. Python parses its shape, and nothing is run."""
+"""From a formula's text to tokens, and on to a sympy expression. Nothing of the text is run."""
 
 import ast
 import difflib

@@ -1,4 +1,8 @@
-"""The loop that every local method shares: a direction, a step, and knowing when to stop."""
+"""The descent loop that every local method shares: x ← x + t·d, and its tests of convergence.
+
+A `Direction` gives d, and a `StepControl` gives t. Bounds are kept by projection: a variable that
+the gradient presses against its bound is active, and the others are free.
+"""
 
 import math
 
@@ -12,14 +16,15 @@ from widrow.optimize.result import History, Stop, Unbounded
 
 
 class LocalSearch:
-    """A search for the minimum nearest the end of a history.
+    """A search for the minimum nearest the last point of a history.
 
     A direction that has misjudged the curvature proposes short steps far from any minimum.
-    So before the search ends it surveys the axes, and restarts if they disagree.
+    So before the search ends it measures the Hessian's diagonal, and restarts if that disagrees.
+    The tests of convergence are heuristics, which aim not to depend on the units of x or f.
     """
 
     _RESTART_EVERY = 100
-    _MOST_HIDDEN = 20  # steps in a row that only the gradient vouches for, as f rounds them away
+    _MOST_HIDDEN = 20  # steps in a row whose decrease is lost in the rounding of f
 
     def __init__(
         self,
@@ -186,7 +191,7 @@ class LocalSearch:
         self._restarted_at = self._point.value
 
     def _hessian_diagonal(self) -> Floats:
-        """Return the size of each axis's curvature, with a guess where none could be seen."""
+        """Return the size of each entry, with a guess where none could be measured."""
         x, _, gradient = self._point
         curvatures, sizes = np.abs(self._objective.curvatures), np.where(x == 0, 1.0, np.abs(x))
         is_seen = curvatures > 1e-300

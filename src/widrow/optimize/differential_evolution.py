@@ -1,4 +1,4 @@
-"""A genetic search: Storn and Price's differential evolution, adapting its rates as Brest does."""
+"""The genetic search: differential evolution (DE/rand/1/bin), with self-adapting rates (jDE)."""
 
 import math
 

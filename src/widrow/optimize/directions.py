@@ -1,4 +1,9 @@
-"""Which way a search goes next."""
+"""Search directions: steepest descent, Newton, BFGS and L-BFGS.
+
+g, H    the gradient and the Hessian
+s, y    the last step, and the change in g that it made
+sy      s·y, which is positive where f is convex along s
+"""
 
 from collections import deque
 
@@ -10,17 +15,17 @@ from widrow.optimize.result import Stop
 
 
 class Direction:
-    """Turns the gradient into a way down, and learns from the steps that follow."""
+    """Turns the gradient into a descent direction, and learns from the steps that follow."""
 
     length = 1.0
     """The multiple of a proposal to try first."""
     longest = 1.0
     """The multiple within which the minimum is thought to lie."""
     needs_restarts = False
-    """Whether it goes by the curvatures of its last restart, and learns no better."""
+    """Whether it keeps the scaling of its last restart, which therefore goes out of date."""
 
     def restart(self, curvatures: Floats) -> None:
-        """Forget what was learned, and take these positive curvatures along the axes."""
+        """Forget what was learned, and take these positive numbers for the diagonal of H."""
         self._curvatures = curvatures
 
     def propose(self, point: Point, free: Mask) -> Floats:
@@ -104,13 +109,14 @@ class BFGS(Direction):
     def learn(self, s: Floats, y: Floats) -> None:
         if not (sy := s @ y) > 0:
             return
+        # G ← (I - syᵀ/sy)·G·(I - ysᵀ/sy) + ssᵀ/sy
         predicted = self._inverse @ y
         half = np.outer(s * (1 + y @ predicted / sy) / 2 - predicted, s / sy)
         self._inverse += half + half.T
 
 
 class LimitedBFGS(Direction):
-    """BFGS from the last few steps alone, so that time and memory are linear in the variables."""
+    """L-BFGS, by the two-loop recursion. Time and memory are linear in the variables."""
 
     def restart(self, curvatures: Floats) -> None:
         super().restart(curvatures)

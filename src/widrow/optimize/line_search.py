@@ -1,4 +1,4 @@
-"""How far a search goes along a direction."""
+"""Step lengths: a fixed step size, and a line search for the strong Wolfe conditions."""
 
 import math
 from typing import NamedTuple
@@ -68,7 +68,7 @@ class _Trial(NamedTuple):
 class LineSearch(StepControl):
     """Finds a step that meets Wolfe's strong conditions, along a line that bends at the bounds.
 
-    f must fall by 1e-4 of what its slope promised, and the slope must lose a tenth of its size.
+    f(x + td) ≤ f(x) + c₁·t·∇f(x)·d  and  |∇f(x + td)·d| ≤ c₂·|∇f(x)·d|,  for c₁ = 1e-4, c₂ = 0.9
     """
 
     stalled = (
@@ -129,7 +129,7 @@ class LineSearch(StepControl):
 
 
 def _extrapolated(before: _Trial, last: _Trial) -> float:
-    """Go on to where the slope would reach 0, within reason."""
+    """Return where the secant of the slope reaches 0, but from 2 to 4 times the last step."""
     flattening = last.slope - before.slope
     ahead = -last.slope * (last.t - before.t) / flattening if flattening > 0 else math.inf
     return last.t + min(max(ahead, last.t), 3 * last.t)

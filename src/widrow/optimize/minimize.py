@@ -1,4 +1,4 @@
-"""The least value of a function or a formula."""
+"""`minimize`, and its methods, each of which pairs a search direction with a step length."""
 
 import difflib
 import math

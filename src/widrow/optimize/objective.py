@@ -1,4 +1,8 @@
-"""The function that a search lowers: counted, kept within bounds, and safe to call anywhere."""
+"""The objective function, counted and kept within bounds, with its derivatives.
+
+They are the user's own, or finite differences. The step of a difference is found by a heuristic,
+which measures the function's curvature and rounding in place of assuming its units.
+"""
 
 import itertools
 import math
@@ -57,7 +61,7 @@ class Objective:
         self.low, self.high = low, high
         self.evaluations = 0
         self.curvatures = np.zeros(len(low))
-        """Along each axis, at the last survey. 0 where none could be seen."""
+        """The Hessian's diagonal, as last measured. An entry is 0 where rounding hid it."""
         self.probe_steps = np.zeros(len(low))
         """For each axis, a step that is short for the function and long for its rounding."""
 
@@ -88,7 +92,7 @@ class Objective:
         raise NotImplementedError
 
     def use_central_differences(self) -> bool:
-        """Take more care over gradients from now on. Return whether that is a change."""
+        """Use them from now on, if the gradient is numerical. Return whether that is a change."""
         return False
 
     def resolution(self, point: Point) -> Floats | float:
@@ -104,7 +108,7 @@ class Objective:
         raise NotImplementedError
 
     def rough_hessian(self) -> Floats | None:
-        """Return the Hessian at the last survey, if that costs little beside a search."""
+        """Return the Hessian where the curvature was last measured, if that is cheap."""
         raise NotImplementedError
 
     def beside(self, x: Floats, i: int, step: float) -> list[Floats]:
@@ -129,7 +133,7 @@ _MOST_MEASURED = 200  # past this many axes, a gradient for each costs more than
 
 
 class Differentiable(Objective):
-    """The gradient is only called where f has been, and was finite."""
+    """A function with its gradient, which is only called where f was called and was finite."""
 
     def __init__(
         self,
@@ -212,7 +216,7 @@ class Parabola(NamedTuple):
     slope: float = math.nan
     curvature: float = math.nan
     signal_to_noise: float = math.inf
-    """How many times larger its bend is than the rounding of the values."""
+    """How many times larger its second difference is than the rounding of the values."""
 
     def disagreement(self, finer: "Parabola") -> float:
         """Return how far apart the two put the minimum, as a share of the longer step."""
@@ -223,7 +227,7 @@ class Parabola(NamedTuple):
 
 
 class FiniteDifferences(Objective):
-    """A function that comes alone. Differences are one-sided until the search needs better."""
+    """A function with no gradient. Differences are one-sided until the search needs better."""
 
     is_exact = False
     _is_central = False
@@ -264,9 +268,9 @@ class FiniteDifferences(Objective):
         return self._hessian_from(1) if len(self.probe_steps) <= 30 else None
 
     def _hessian_from(self, side: int) -> Floats:
-        """Add to the survey a corner for each pair of axes. The errors of two sides cancel."""
+        """Add the mixed differences to the diagonal. The errors of the two sides cancel."""
         (x, value, slopes), hessian = self._measured, np.diag(self.curvatures)
-        places = (self.beside(x, i, side * reach) for i, reach in enumerate(self.probe_steps))
+        places = (self.beside(x, i, side * step) for i, step in enumerate(self.probe_steps))
         moves = {i: place[0] - x for i, place in enumerate(places) if place}
         for i, j in itertools.combinations(moves, 2):
             move = moves[i] + moves[j]
@@ -328,7 +332,7 @@ class FiniteDifferences(Objective):
         return best
 
     def _lengthened(self, x: Floats, value: float, i: int, fit: Parabola) -> Parabola:
-        """Lengthen the step until the bend shows. If it never does, until the slope does."""
+        """Lengthen the step until the curvature shows. If it never does, until the slope does."""
         fits = [fit]
         while fit.signal_to_noise < 1e3 and len(fits) < (
             3 if abs(fit.slope * fit.step) > abs(value) else 6
@@ -337,7 +341,9 @@ class FiniteDifferences(Objective):
                 x, value, i, fit.step * math.sqrt(1e5 / max(fit.signal_to_noise, 0.1))
             )
             fits.append(fit)
-        if 1e3 <= fit.signal_to_noise < 1e13:  # a sharper rise is a distant wall, and no bend
+        if (
+            1e3 <= fit.signal_to_noise < 1e13
+        ):  # a sharper rise comes from a distant wall, not from here
             return fit
         sloped = (
             f for f in fits if f.signal_to_noise < 1e3 and abs(f.slope * f.step) > 1e-9 * abs(value)

@@ -1,4 +1,4 @@
-"""What an optimiser returns."""
+"""What an optimiser returns, and the history from which that is built."""
 
 from collections import deque
 from collections.abc import Sequence
@@ -56,11 +56,11 @@ class Stop(Exception):
 
 
 class Unbounded(Stop):
-    """Ends a search that could go on for ever."""
+    """Ends a search on a function that has no minimum in the direction taken."""
 
 
 class History:
-    """The points that a search has stood on. It keeps their values, and all or the last of them."""
+    """The values of a search's iterates, and all the iterates or only the last."""
 
     def __init__(self, *, keeps_path: bool = True) -> None:
         self.path: deque[Floats] = deque(maxlen=None if keeps_path else 1)

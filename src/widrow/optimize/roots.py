@@ -1,4 +1,4 @@
-"""Where a function of one variable is 0, by Newton and Raphson's method."""
+"""`find_root`: the Newton-Raphson method, damped, and safeguarded by bisection."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping
@@ -80,7 +80,7 @@ class _Sample(NamedTuple):
 
 
 class RootSearch:
-    """Each way of stepping yields the points that it stands on, and returns when it is done."""
+    """Each way of stepping yields its iterates, and returns when it has converged."""
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""The path of a search over the function that it searched."""
+"""Graphs of functions: activations, schedules, and an objective with the paths of searches."""
 
 from collections.abc import Callable
 from typing import Any
