@@ -5,6 +5,7 @@ user's arrays.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -12,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from widrow.arrays import Floats
+from widrow.errors import InputError, quoted, quoted_list
 from widrow.jit import Record, inline
 from widrow.settings import positive, validate
 
@@ -67,10 +69,10 @@ class Activation(Record):
     """As for a `Loss`."""
 
     def __init__(self, formula: "Formula | str" = "v") -> None:
-        from widrow.formula.activation import checked, class_for  # they load sympy
+        from widrow.formula import Formula  # it loads sympy
 
-        self.formula = checked(formula)
-        self.__class__ = class_for(self.formula)
+        self.formula = formula if isinstance(formula, Formula) else Formula(formula)
+        self.__class__ = _class_for(self.formula)
 
     def __call__(self, v: ArrayLike) -> Floats:
         output: Floats = self.output(as_floats(v))
@@ -181,3 +183,66 @@ class ReLU(Activation):
     @inline
     def gain(self, v: Any) -> Any:
         return (v >= 0) * 1.0
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class _FromFormula(Activation):
+    """Each formula has a subclass, with `output` and `exact_gain` compiled from it."""
+
+    on_arrays: ClassVar[dict[str, Callable[..., Any]]]
+
+    def exact_gain(self, v: float) -> float:
+        raise NotImplementedError
+
+    @inline
+    def gain(self, v: float) -> float:
+        """A central difference stands in for an exact slope that is ∞/∞ or 0·∞, or is vertical."""
+        gain, step = self.exact_gain(v), 1e-6 * (1 + abs(v))
+        if math.isfinite(gain):
+            return gain
+        return float(self.output(v + step) - self.output(v - step)) / (2 * step)
+
+    def __call__(self, v: ArrayLike) -> Floats:
+        return self._over("output", as_floats(v))
+
+    def derivative(self, v: ArrayLike) -> Floats:
+        v = np.asarray(v, np.float64)
+        gain, step = self._over("exact_gain", v), 1e-6 * (1 + np.abs(v))
+        if np.isfinite(gain).all():
+            return gain
+        with np.errstate(all="ignore"):
+            chord = (self(v + step) - self(v - step)) / (2 * step)
+        return np.where(np.isfinite(gain), gain, chord)[()]
+
+    def _over(self, method: str, v: Floats) -> Floats:
+        with np.errstate(all="ignore"):
+            values: Floats = self.on_arrays[method](self, v) + np.zeros_like(v)
+        return values
+
+    def __repr__(self) -> str:
+        return f"Activation({str(self.formula)!r})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Activation, (str(self.formula),)
+
+
+def _class_for(formula: "Formula") -> Any:
+    """Return the formula's class. Those that differ only in spelling share one, and are equal."""
+    from widrow.formula import codegen
+
+    if len(formula.variables) != 1:
+        found = quoted_list(formula.variables) or "none"
+        raise InputError(f'An activation has one variable, as in "v/(1+abs(v))". This has {found}.')
+    if not math.isfinite(at_zero := formula([0.0])):
+        raise InputError(
+            f"Weights start at zero, where {quoted(formula)} has no value."
+            ' Shift it, as in "log(1 + v)".'
+        )
+    (v,), output = formula._symbols.values(), codegen.overflow_free(formula._expression)
+    methods = {"output": output, "exact_gain": output.diff(v)}
+    sources = {name: codegen.python_source(method, v) for name, method in methods.items()}
+    kind = codegen.subclass(_FromFormula, sources, sigmoid=sigmoid, softplus=softplus)
+    # A score of 0 parts the classes, so φ(0) is midway between their targets.
+    kind.negative = 0.0 if at_zero == 0.5 else -1.0
+    kind.runaway = (1e6, 1e6) if (np.abs(formula([[-1e6, 1e6]])) > 1e5).any() else (1e100, 0.0)
+    return kind

@@ -1,10 +1,8 @@
 """The step from a score to a prediction, in C."""
 
-from typing import Any
-
 from widrow.activations import Activation, Identity, ReLU, Sigmoid, Step, Tanh
 from widrow.errors import InputError
-from widrow.export.header import Header, numerals
+from widrow.export.header import Header
 from widrow.losses import LogLoss, Loss, Poisson, Squared
 from widrow.settings import brief
 
@@ -21,15 +19,6 @@ _HELPERS = {
     "softplus": "fmax(v, 0.0) + log1p(exp(-fabs(v)))",
     "sign": "(v > 0) - (v < 0)",
 }
-_CIRCULAR = "sin", "cos", "tan", "sinh", "cosh", "tanh"
-_FUNCTIONS = {
-    **{name: name for name in ("exp", "expm1", "log", "log1p", "atan2", "erf", "erfc")},
-    **{arc + name: arc + name for name in _CIRCULAR for arc in ("", "a")},
-    **{"Pow": "pow", "power": "pow", "gamma": "tgamma"},
-    **{"absolute": "fabs", "minimum": "fmin", "maximum": "fmax"},
-    **{"_Sigmoid": "${n}_sigmoid_", "_Softplus": "${n}_softplus_", "sign": "${n}_sign_"},
-}
-"""By sympy's name."""
 
 
 def add_output(header: Header, loss: Loss) -> None:
@@ -58,21 +47,6 @@ def _expression(link: Loss | Activation) -> str:
         return _FIXED[type(link)]
     if not (isinstance(link, Activation) and hasattr(link, "formula")):
         raise InputError(f"{brief(link)} is written in Python, so it can't be exported.")
-    from widrow.formula.codegen import overflow_free  # sympy is slow to import
+    from widrow.formula.codegen import c_source  # sympy is slow to import
 
-    return _printed(overflow_free(link.formula._expression))
-
-
-def _printed(node: Any) -> str:
-    """Print a checked formula of one variable. Nothing of the user's text is in it."""
-    from widrow.formula.evaluate import value_of
-
-    if node.is_Atom:
-        value = value_of(node)
-        return "v" if value is None else f"({numerals(value)[0]})"
-    parts = [_printed(argument) for argument in node.args]
-    if node.is_Add or node.is_Mul:
-        return f"({(' + ' if node.is_Add else ' * ').join(parts)})"
-    if (name := type(node).__name__) not in _FUNCTIONS:
-        raise InputError(f"The activation needs {name}, which C lacks. Write it another way.")
-    return f"{_FUNCTIONS[name]}({', '.join(parts)})"
+    return c_source(link.formula._expression)

@@ -1,49 +1,99 @@
-"""A formula, and its slope, as Python that numba can compile.
+"""An expression as source code: Python that kernels can call, and C.
 
 The source is printed from the checked expression. Nothing of the user's text is in it.
 """
 
+import hashlib
 import math
-from types import FunctionType
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 import sympy
 from scipy import special
 
-from widrow.activations import sigmoid, softplus
+from widrow.errors import InputError
 from widrow.formula.evaluate import value_of
-from widrow.formula.functions import log1p, numeric
+from widrow.formula.functions import log1p
 from widrow.jit import inline
 
-_SPECIAL = "erf", "erfc", "gamma"  # numba knows only math's, which take no arrays
+_CIRCULAR = "sin", "cos", "tan", "sinh", "cosh", "tanh"
+_IN_BOTH = "exp", "expm1", "log", "log1p", "sqrt", *_CIRCULAR
+_INVERSES = "tan2", *_CIRCULAR
+_FUNCTIONS = {
+    **{name: (f"np.{name}({{}})", f"{name}({{}})") for name in _IN_BOTH},
+    **{f"a{name}": (f"np.arc{name}({{}})", f"a{name}({{}})") for name in _INVERSES},
+    "erf": ("special.erf({})", "erf({})"),
+    "erfc": ("special.erfc({})", "erfc({})"),
+    "gamma": ("special.gamma({})", "tgamma({})"),
+    "polygamma": ("np.nan", "NAN"),  # numba has none, so a difference stands in for gamma's slope
+    "power": ("np.power({})", "pow({})"),
+    "absolute": ("np.absolute({})", "fabs({})"),
+    "minimum": ("np.minimum({})", "fmin({})"),
+    "maximum": ("np.maximum({})", "fmax({})"),
+    "sign": ("np.sign({})", "${{n}}_sign_({})"),
+    "_Sigmoid": ("sigmoid({})", "${{n}}_sigmoid_({})"),
+    "_Softplus": ("softplus({})", "${{n}}_softplus_({})"),
+}
+"""Each call by sympy's name, in Python and in C. In a header, ${n} stands for the model's name."""
 
 
-def function_and_slope(expression: sympy.Expr, variable: sympy.Symbol) -> tuple[str, str]:
-    """Return the source of two methods, for the expression and for its derivative."""
-    safe = overflow_free(expression)
-    return method_source(safe, variable), method_source(safe.diff(variable), variable)
+def python_source(expression: sympy.Expr, *variables: sympy.Symbol | None) -> str:
+    """Return the source of a method that takes these variables. None is one that it doesn't use."""
+    shared, (result,) = sympy.cse(expression, sympy.numbered_symbols("t"), order="none")
+    lines = [f"{name} = {_printed(value, in_c=False)}" for name, value in shared]
+    arguments = ", ".join(str(symbol or f"_{k}") for k, symbol in enumerate(variables))
+    ending = f"return {_printed(result, in_c=False)}"
+    return "\n    ".join([f"def method(self, {arguments}):", *lines, ending])
+
+
+def c_source(expression: sympy.Expr) -> str:
+    """Return an expression of one variable, which is v in C."""
+    return _printed(overflow_free(expression), in_c=True)
+
+
+def subclass(base: type, sources: Mapping[str, str], **helpers: Callable[..., Any]) -> Any:
+    """Return the subclass whose methods have these sources. In `on_arrays` they take arrays.
+
+    Kernels are compiled for classes, so each formula gets one, named by a digest of its code.
+    """
+    name = f"{base.__name__}_{hashlib.sha256(repr(sources).encode()).hexdigest()[:16]}"
+
+    def defined(method: str, library: Any) -> Any:
+        names: dict[str, Any] = {"__name__": __name__, "np": np, "special": library, **helpers}
+        exec(sources[method], names)
+        names["method"].__name__, names["method"].__qualname__ = method, f"{name}.{method}"
+        return names["method"]
+
+    if name not in globals():  # pickle finds a class again by its name in this module
+        members = {method: inline(defined(method, math)) for method in sources}
+        members["on_arrays"] = {method: defined(method, special) for method in sources}
+        globals().setdefault(name, type(name, (base,), members | {"__module__": __name__}))
+    return globals()[name]
+
+
+def _printed(node: sympy.Expr, *, in_c: bool) -> str:
+    if node.is_Atom:
+        if (value := value_of(node)) is None:
+            return "v" if in_c else str(node)
+        return f"({value!r})" if math.isfinite(value) else "NAN" if in_c else "np.nan"
+    if node.is_Pow and node.exp.is_negative:
+        return f"(1.0 / {_printed(node.base**-node.exp, in_c=in_c)})"
+    name, parts = type(node).__name__, [_printed(part, in_c=in_c) for part in node.args]
+    if node.is_Add or node.is_Mul:
+        return f"({(' + ' if node.is_Add else ' * ').join(sorted(parts))})"
+    if node.is_Pow and node.exp == sympy.S.Half:
+        name, parts = "sqrt", parts[:1]
+    elif node.is_Pow and not in_c:
+        return f"({parts[0]} ** {node.exp if node.exp.is_Integer else parts[1]})"
+    if (name := "power" if name == "Pow" else name) not in _FUNCTIONS:
+        raise InputError(f"{name} can't be compiled. Write the formula another way.")
+    return _FUNCTIONS[name][in_c].format(", ".join(parts))
 
 
 def overflow_free(expression: sympy.Expr) -> sympy.Expr:
     """Return the expression with a `_Sigmoid` or `_Softplus` wherever one is spelled out."""
     return sympy.bottom_up(expression, _without_overflow)
-
-
-def defined(source: str, *, on_arrays: bool) -> FunctionType:
-    """Return the method that `method_source` wrote."""
-    names: dict[str, Any] = {"__name__": __name__, "np": np, "sigmoid": sigmoid}
-    names |= {"softplus": softplus, "special": special if on_arrays else math}
-    exec(source, names)
-    method: FunctionType = names["method"]
-    return method
-
-
-def as_piece(source: str, owner: str, name: str) -> FunctionType:
-    """Return the method as a piece of the class of that name."""
-    function = defined(source, on_arrays=False)
-    function.__name__, function.__qualname__ = name, f"{owner}.{name}"
-    return inline(function)
 
 
 class _Sigmoid(sympy.Function):  # type: ignore[misc]
@@ -66,36 +116,3 @@ def _without_overflow(node: sympy.Expr) -> sympy.Expr:
         if isinstance(factor, sympy.exp) and (below := _Sigmoid(-factor.exp)) in node.args:
             return node / factor / below * _Sigmoid(factor.exp)
     return node
-
-
-def method_source(expression: sympy.Expr, *variables: sympy.Symbol) -> str:
-    """Return the source of a method that takes these variables."""
-    shared, (result,) = sympy.cse(expression, sympy.numbered_symbols("t"), order="none")
-    lines = [f"{name} = {_printed(value)}" for name, value in shared]
-    heading = f"def method(self, {', '.join(map(str, variables))}):"
-    return "\n    ".join([heading, *lines, f"return {_printed(result)}"])
-
-
-def _printed(node: sympy.Expr) -> str:
-    if node.is_Atom:
-        value = value_of(node)
-        return str(node) if value is None else f"({value!r})" if math.isfinite(value) else "np.nan"
-    if node.is_Pow and node.exp.is_negative:
-        return f"(1.0 / {_printed(node.base**-node.exp)})"
-    parts = [_printed(argument) for argument in node.args]
-    if node.is_Add or node.is_Mul:
-        return f"({(' + ' if node.is_Add else ' * ').join(sorted(parts))})"
-    if node.is_Pow:
-        if node.exp == sympy.S.Half:
-            return f"np.sqrt({parts[0]})"
-        return f"({parts[0]} ** {node.exp if node.exp.is_Integer else parts[1]})"
-    name, arguments = type(node).__name__, ", ".join(parts)
-    if isinstance(node, _Sigmoid | _Softplus):
-        return f"{name[1:].lower()}({arguments})"
-    if name == "polygamma":  # numba has none, so a chord stands in
-        return "np.nan"
-    return (
-        f"special.{name}({arguments})"
-        if name in _SPECIAL
-        else f"np.{numeric(name).__name__}({arguments})"
-    )

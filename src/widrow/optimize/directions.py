@@ -107,12 +107,16 @@ class BFGS(Direction):
         return direction[free]
 
     def learn(self, s: Floats, y: Floats) -> None:
-        if not (sy := s @ y) > 0:
-            return
-        # G ← (I - syᵀ/sy)·G·(I - ysᵀ/sy) + ssᵀ/sy
-        predicted = self._inverse @ y
-        half = np.outer(s * (1 + y @ predicted / sy) / 2 - predicted, s / sy)
-        self._inverse += half + half.T
+        self._inverse = bfgs_update(self._inverse, s, y)
+
+
+def bfgs_update(inverse: Floats, s: Floats, y: Floats) -> Floats:
+    """Return (I - s·yᵀ/sy)·G·(I - y·sᵀ/sy) + s·sᵀ/sy, or G itself unless sy is positive."""
+    if not (sy := s @ y) > 0:
+        return inverse
+    predicted = inverse @ y
+    half = np.outer(s * (1 + y @ predicted / sy) / 2 - predicted, s / sy)
+    return inverse + (half + half.T)
 
 
 class LimitedBFGS(Direction):

@@ -1,16 +1,13 @@
 """Kernels that are written as formulas. As with activations, each gets a class of its own."""
 
 import difflib
-import hashlib
 import math
 from dataclasses import dataclass
-
-import sympy
 
 from widrow.arrays import Floats
 from widrow.errors import InputError, quoted
 from widrow.formula import Formula
-from widrow.formula.codegen import as_piece, method_source
+from widrow.formula.codegen import python_source, subclass
 from widrow.jit import inline
 from widrow.rules.kernel_methods.functions import Similarity
 
@@ -49,11 +46,6 @@ def similarity_of(text: str, names: list[str]) -> Formulated:
             f' gamma such as "exp(-distance)", not {quoted(text)}.'
             + (f' Did you mean "{close[0]}"?' if close else "")
         )
-    symbols = [formula._symbols.get(name, sympy.Symbol(f"no_{name}")) for name in _VARIABLES]
-    source = method_source(formula._expression, *symbols)
-    name = f"Formulated_{hashlib.sha256(source.encode()).hexdigest()[:16]}"
-    if name not in globals():  # numba's cache finds a class again by its name in this module
-        members = {"__module__": __name__, "value": as_piece(source, name, "value")}
-        globals().setdefault(name, type(name, (Formulated,), members))
-    written: Formulated = globals()[name](*uses)
+    source = python_source(formula._expression, *map(formula._symbols.get, _VARIABLES))
+    written: Formulated = subclass(Formulated, {"value": source})(*uses)
     return written
