@@ -71,8 +71,8 @@ class Classifier(Model):
 
     def learn_one(self, x: Any, y: Any) -> Any:
         """Learn one row, an array or a dict. Return the label predicted before the update."""
-        if shortcut := self._single_row or self._open_single_row():
-            answer = shortcut.learn(x, y)
+        if path := self._single_row or self._open_single_row():
+            answer = path.learn(x, y)
             if answer == answer:
                 return self._label_at(answer)
         return _none_for_nan(self._learn_unusual(x, y))
@@ -160,9 +160,6 @@ def _listed_classes(classes: Iterable[Any]) -> list[Any]:
 
 def _none_for_nan(label: Any) -> Any:
     return label if label == label else None
-
-
-# Learning a stream of labels, which stops at each class that nothing foresaw.
 
 
 @dataclass

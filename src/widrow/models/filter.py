@@ -1,7 +1,6 @@
 """Learning one signal from the recent samples of another."""
 
 import math
-import os
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
@@ -10,32 +9,108 @@ from numpy.typing import ArrayLike
 from widrow.arrays import Floats
 from widrow.errors import DivergenceError, InputError, NoSuchPart
 from widrow.jit.math import Samples, largest_sample
-from widrow.models import storage
+from widrow.models.base import BaseModel, Header
 from widrow.models.filter_state import FilterState, fit_filter
 from widrow.models.run import Run
 from widrow.models.signals import Signals, one_sample, signals, starting_weights
-from widrow.optimize.result import Result
+from widrow.persist.schema import Arrays
 from widrow.rules.base import Rule
 from widrow.rules.fir.base import FilterSpec
 from widrow.rules.registry import chosen_rule
 from widrow.rules.sgd.nlms import NLMS
 from widrow.settings import brief, switch, whole
 
-# A filter at rest: what it holds, and all that can be read from it or saved.
-
 if TYPE_CHECKING:
     from widrow.summary import Summary
 
 
-class LearnedFilter:
-    """Settings, and the state that `Filter`'s verbs change."""
+MOST_WEIGHTS = 2**22
+_TYPES = "float32", "float64", "complex64", "complex128"
+
+
+class Filter(BaseModel[FilterState]):
+    """An adaptive FIR filter: prediction[n] = Σ weights[k]·x[n-k].
+
+    Args:
+        taps: The length of the delay line, which starts empty.
+        rule: How to learn. None is `NLMS()`.
+        start: A gradient rule's first weights.
+
+    `x` is samples, or samples × channels. Signals may be complex, and single precision is kept.
+
+    >>> x = np.random.default_rng(0).normal(size=500)
+    >>> model = Filter(3)
+    >>> run = model.learn(x, np.convolve(x, [1, 0.5, 0.25])[:500])
+    >>> model.weights.round(6)
+    array([1.  , 0.5 , 0.25])
+    """
 
     task = "filter"
-    _taps: int
-    _rule: Rule
-    _start: Samples | None
-    _state: FilterState | None
-    _fit_result: Result | None = None
+
+    def __init__(
+        self, taps: int, rule: Rule | str | None = None, *, start: ArrayLike | None = None
+    ) -> None:
+        self._taps: int = whole(1, MOST_WEIGHTS)("taps", taps)
+        self._rule = chosen_rule(rule, NLMS(), start)
+        self._rule.check_streams()
+        self._start = None if start is None else starting_weights(start, self._taps)
+
+    def learn(self, x: Any, y: Any, *, sample_weight: Any = None, history: bool = False) -> Run:
+        """Predict each sample of `y` and then learn it, going on from the present state.
+
+        A sample whose target is NaN, or whose weight is 0, is predicted and not learned. So are
+        all of them if `y` is None. With `history`, the `Run` has the weights after every sample.
+        """
+        given = signals(x, y, sample_weight, self._names)
+        state = self._state_for(given)
+        state.adapter.check_targets(given.targets)
+        if switch("history", history):
+            state.adapter.check_linear()
+        outputs, errors, trace, totals = state.learn(
+            given.x, given.targets, given.sample_weights, bool(history)
+        )
+        self._state = state if len(outputs) else self._state
+        dtype = state.spec.dtype
+        return Run(
+            metrics=_metrics(totals),
+            skipped=0,
+            skipped_by_column={},
+            prediction=outputs.astype(dtype, copy=False),
+            error=errors.astype(dtype, copy=False),
+            weights=state.presented(trace) if history else None,
+            bias=np.zeros(len(outputs)) if history else None,
+        )
+
+    def learn_one(self, x: Any, y: Any) -> Any:
+        """Learn one sample: a number, or one for each channel. Return the output before that."""
+        state = self._state
+        try:
+            if state and (output := state.learn_sample(x, y)) is not None:
+                return output
+            return self.learn(self._one(x), None if y is None else self._one(y)).prediction.item()
+        except (InputError, DivergenceError) as error:
+            error.row = None if error.row is None else self.rows_seen
+            raise
+
+    def fit(self, x: Any, y: Any, *, sample_weight: Any = None) -> Self:
+        """Forget everything, then take the Wiener solution. `learn` goes on from there.
+
+        That is the least-squares filter for these samples. `metrics` start from its scores.
+        """
+        given = signals(x, y, sample_weight, None)
+        state = self._new_state(*given.form)
+        state.adapter.check_targets(given.targets)
+        self._fit_result, self._state = fit_filter(state, given), state
+        return self
+
+    def predict(self, x: Any) -> Samples:
+        """Filter `x`, going on from the samples in the line. Neither line nor weights change."""
+        given = signals(x, None, None, self._names)
+        return self._state_for(given).predict(given.x)
+
+    def predict_one(self, x: Any) -> Any:
+        """Return the output that one more sample would give."""
+        return self.predict(self._one(x)).item()
 
     def summary(self) -> "Summary":
         """Return the weights as a table. Complex ones have a row of estimates for each part."""
@@ -63,10 +138,6 @@ class LearnedFilter:
             "Filters can't be merged, as each output rests on the samples before it. Let one"
             " filter learn both signals in turn, or fit it to them joined."
         )
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the whole state, for `load`. A save that is cut short leaves the old file."""
-        storage.save_filter(path, self._taps, self._rule, self._start, self._state)
 
     @property
     def taps(self) -> int:
@@ -113,115 +184,30 @@ class LearnedFilter:
     @property
     def metrics(self) -> dict[str, float]:
         """`mae` and `rmse` of every sample learned so far, each predicted before it was."""
-        return metrics_of(self._state.line.totals) if self._state else {}
-
-    @property
-    def fit_result(self) -> Result | None:
-        """How the last `fit` of this object went. A model file doesn't keep it."""
-        return self._fit_result
+        return _metrics(self._state.line.totals) if self._state else {}
 
     def __repr__(self) -> str:
         return f"<Filter({self._taps}, {brief(self._rule)}) after {self.rows_seen:,} samples>"
 
-    def __setstate__(self, fields: dict[str, Any]) -> None:
-        state = fields["_state"]  # a copy, or a shallow copy of the filter would share it
-        vars(self).update(fields, _state=state and state.copy())
+    def _to_file(self) -> tuple[Header, Arrays]:
+        """`start` goes among the arrays, because it may be complex."""
+        arrays = {} if self._start is None else {"start": self._start}
+        return {"settings": {"taps": self._taps, "rule": self._rule}}, arrays
+
+    @classmethod
+    def _from_file(cls, header: Header, arrays: Arrays) -> Self:
+        model, state = cls(**header["settings"], start=arrays.get("start")), header["state"]
+        if state is not None:
+            if state["dtype"] not in _TYPES or not state["channels"] > 0:
+                raise ValueError("its signals can't be")
+            form = state["channels"], np.dtype(state["dtype"]), state["names"]
+            model._state = model._new_state(*form, capacity=int(state["capacity"]))
+            model._state.restore(arrays)
+        return model
 
     @property
     def _names(self) -> list[str] | None:
         return self._state.names if self._state else None
-
-
-def metrics_of(totals: Floats) -> dict[str, float]:
-    count, absolute, squares = totals.tolist()
-    return {"mae": absolute / (count or math.nan), "rmse": math.sqrt(squares / (count or math.nan))}
-
-
-MOST_WEIGHTS = 2**22
-
-
-class Filter(LearnedFilter):
-    """An adaptive FIR filter: prediction[n] = Σ weights[k]·x[n-k].
-
-    Args:
-        taps: The length of the delay line, which starts empty.
-        rule: How to learn. None is `NLMS()`.
-        start: A gradient rule's first weights.
-
-    `x` is samples, or samples × channels. Signals may be complex, and single precision is kept.
-
-    >>> x = np.random.default_rng(0).normal(size=500)
-    >>> model = Filter(3)
-    >>> run = model.learn(x, np.convolve(x, [1, 0.5, 0.25])[:500])
-    >>> model.weights.round(6)
-    array([1.  , 0.5 , 0.25])
-    """
-
-    def __init__(
-        self, taps: int, rule: Rule | str | None = None, *, start: ArrayLike | None = None
-    ) -> None:
-        self._taps = whole(1, MOST_WEIGHTS)("taps", taps)
-        self._rule = chosen_rule(rule, NLMS(), start)
-        self._rule.check_streams()
-        self._start = None if start is None else starting_weights(start, self._taps)
-        self._state = None
-
-    def learn(self, x: Any, y: Any, *, sample_weight: Any = None, history: bool = False) -> Run:
-        """Predict each sample of `y` and then learn it, going on from the present state.
-
-        A sample whose target is NaN, or whose weight is 0, is predicted and not learned. So are
-        all of them if `y` is None. With `history`, the `Run` has the weights after every sample.
-        """
-        given = signals(x, y, sample_weight, self._names)
-        state = self._state_for(given)
-        state.adapter.check_targets(given.targets)
-        if switch("history", history):
-            state.adapter.check_linear()
-        outputs, errors, trace, totals = state.learn(
-            given.x, given.targets, given.sample_weights, bool(history)
-        )
-        self._state = state if len(outputs) else self._state
-        dtype = state.spec.dtype
-        return Run(
-            metrics=metrics_of(totals),
-            skipped=0,
-            skipped_by_column={},
-            prediction=outputs.astype(dtype, copy=False),
-            error=errors.astype(dtype, copy=False),
-            weights=state.presented(trace) if history else None,
-            bias=np.zeros(len(outputs)) if history else None,
-        )
-
-    def learn_one(self, x: Any, y: Any) -> Any:
-        """Learn one sample: a number, or one for each channel. Return the output before that."""
-        state = self._state
-        try:
-            if state and (output := state.learn_sample(x, y)) is not None:
-                return output
-            return self.learn(self._one(x), None if y is None else self._one(y)).prediction.item()
-        except (InputError, DivergenceError) as error:
-            error.row = None if error.row is None else self.rows_seen
-            raise
-
-    def fit(self, x: Any, y: Any, *, sample_weight: Any = None) -> Self:
-        """Forget everything, then take the Wiener solution. `learn` goes on from there.
-
-        That is the least-squares filter for these samples. `metrics` start from its scores.
-        """
-        given = signals(x, y, sample_weight, None)
-        state = self._new_state(*given.form)
-        state.adapter.check_targets(given.targets)
-        self._fit_result, self._state = fit_filter(state, given), state
-        return self
-
-    def predict(self, x: Any) -> Samples:
-        """Filter `x`, going on from the samples in the line. Neither line nor weights change."""
-        given = signals(x, None, None, self._names)
-        return self._state_for(given).predict(given.x)
-
-    def predict_one(self, x: Any) -> Any:
-        """Return the output that one more sample would give."""
-        return self.predict(self._one(x)).item()
 
     def _state_for(self, given: Signals) -> FilterState:
         """Return a state that can take these signals: the present one, if it is wide enough."""
@@ -251,6 +237,11 @@ class Filter(LearnedFilter):
             if not abs(sample) >= largest_sample(dtype):  # NaN fits any type
                 return np.array([sample], dtype)
         return one_sample(sample)
+
+
+def _metrics(totals: Floats) -> dict[str, float]:
+    count, absolute, squares = totals.tolist()
+    return {"mae": absolute / (count or math.nan), "rmse": math.sqrt(squares / (count or math.nan))}
 
 
 def _check_channels(given: int, known: int) -> None:

@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 
 from widrow.arrays import Floats
 from widrow.errors import InputError, notify
-from widrow.jit import Bound
+from widrow.jit import Bound, Record
 from widrow.jit.math import Samples, largest_sample, squared
+from widrow.models.base import Header
 from widrow.models.signals import UNWEIGHTED, Signals
 from widrow.optimize.result import Result
-from widrow.persist.schema import learned_arrays
+from widrow.persist.schema import Arrays, fill, learned_arrays, to_arrays
 from widrow.rules.base import Progress, Rule
 from widrow.rules.core.learner import Nonlinear
 from widrow.rules.fir.base import DelayLine, FilterLearner, FilterSpec, run
@@ -32,6 +33,17 @@ class FilterState:
     ) -> None:
         self.rule, self.spec, self.start, self.names = rule, spec, start, names
         self._build()
+
+    def to_file(self) -> tuple[Header, Arrays]:
+        """Return the header's `state`, and the arrays."""
+        spec = self.spec
+        header = {"channels": spec.channels, "dtype": spec.dtype.name, "capacity": spec.capacity}
+        return header | {"names": self.names}, to_arrays(self._records())
+
+    def restore(self, arrays: Arrays) -> None:
+        """Fill a fresh state from the arrays of a model file."""
+        fill(self._records(), arrays)
+        self.adapter.check_state()
 
     def copy(self, dtype: np.dtype[Any] | None = None) -> "FilterState":
         """Return a twin, which may have a wider type."""
@@ -145,6 +157,9 @@ class FilterState:
         self._numbers: Any = (float, int, np.float32, np.integer)
         self._numbers += (complex, np.complex64) * (working.kind == "c")
         self._scratch_lock = threading.Lock()
+
+    def _records(self) -> dict[str, Record]:
+        return {"filter": self.adapter, "delay_line": self.line}
 
     def _gathered(self) -> dict[str, NDArray[Any]]:
         return learned_arrays(self.adapter, "adapter") | learned_arrays(self.line, "line")

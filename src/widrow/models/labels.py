@@ -66,6 +66,15 @@ class Labels:
         self.places, self.vacant = sorted(filled, key=_rank), None
         return self.places != filled
 
+    def to_header(self) -> dict[str, Any]:
+        """Return the labels as a model file holds them."""
+        check_savable(self.places)
+        return {"classes": self.places, "placeholder": self.vacant, "is_closed": self.is_closed}
+
+    @classmethod
+    def from_header(cls, header: dict[str, Any]) -> "Labels":
+        return cls(header["classes"], header["placeholder"], header["is_closed"])
+
     def order(self) -> list[int]:
         """Return the places of the classes, sorted by label."""
         known = (k for k, label in enumerate(self.places) if label is not None)
@@ -75,6 +84,13 @@ class Labels:
         """Return the rule's targets for each place, and a last row of NaN for no label."""
         table = np.where(np.eye(max(len(self.places), 2)), 1.0, negative)[:, -self.outputs :]
         return np.vstack([table, np.full(self.outputs, np.nan)])
+
+
+def check_savable(labels: Iterable[Any]) -> None:
+    """Raise at a label that JSON can't hold."""
+    for label in labels:
+        if not isinstance(label, str | int | float | None):
+            raise InputError(f"A model file can't hold the label {label!r}. Use text or numbers.")
 
 
 def check_count(count: int) -> None:

@@ -69,8 +69,8 @@ class Regressor(Model):
 
     def learn_one(self, x: Any, y: float | None) -> float:
         """Learn one row, an array or a dict. Return the prediction made before the update."""
-        if shortcut := self._single_row or self._open_single_row():
-            answer = shortcut.learn(x, y)
+        if path := self._single_row or self._open_single_row():
+            answer = path.learn(x, y)
             if answer == answer:
                 return answer
         return float(self._learn_unusual(x, y))

@@ -11,14 +11,19 @@ from widrow.arrays import Floats
 from widrow.errors import InputError
 from widrow.features.columns import Columns
 from widrow.features.missing import Means
+from widrow.features.options import Options
 from widrow.features.presentation import named_features
+from widrow.jit import Record
+from widrow.models.base import Header
 from widrow.models.labels import Labels
 from widrow.models.metrics import ClassScorer, RegressionScorer, Scorer
-from widrow.persist.schema import learned_arrays
+from widrow.models.storage import describe_columns, restore_columns
+from widrow.persist.schema import Arrays, fill, fill_array, learned_arrays, to_arrays
 from widrow.rules.base import Rule
 from widrow.rules.core.learner import Learner, Problem, as_linear, write_coefficients
 from widrow.rules.core.rows import LARGEST
 from widrow.rules.protocols import AddsClasses
+from widrow.rules.registry import parse_rule, spelled
 from widrow.settings import brief
 
 
@@ -52,6 +57,43 @@ class State:
         """Return every array that has learned something, by its attribute path."""
         learner, head = learned_arrays(self.learner, "learner"), learned_arrays(self.head, "head")
         return learner | head | learned_arrays(self.means, "means")
+
+    def to_file(self) -> tuple[Header, Arrays]:
+        """Return the header's `state`, and the arrays. Older files lack the keys added since."""
+        header = {
+            "rule": spelled(self.rule),
+            "is_sparse": self.is_sparse,
+            "target": self.target,
+            "rows_fitted": self.rows_fitted,
+            "capacity": self.capacity,
+            "labels": self.labels and self.labels.to_header(),
+            "columns": describe_columns(self.columns),
+        }
+        arrays = to_arrays(self._records())
+        if self.start is not None:
+            arrays["start"] = self.start
+        if self.columns.lags:
+            arrays["lags"] = self.columns.lags.ring
+        return header, arrays
+
+    @classmethod
+    def from_file(cls, header: Header, arrays: Arrays, options: Options) -> "State":
+        """Undo `to_file`."""
+        state = cls(
+            rule=parse_rule(header["rule"]),
+            columns=restore_columns(header["columns"], options),
+            labels=None if header["labels"] is None else Labels.from_header(header["labels"]),
+            is_sparse=bool(header["is_sparse"]),
+            start=arrays.get("start"),
+            target=header["target"],
+            rows_fitted=int(header["rows_fitted"]),
+            capacity=int(header["capacity"]),
+        )
+        fill(state._records(), arrays)
+        if state.columns.lags:
+            fill_array(state.columns.lags.ring, arrays, "lags")
+        state.learner.check_state()
+        return state
 
     def resize(self) -> None:
         """Move to fresh arrays that fit the columns and labels. What is new starts untouched."""
@@ -113,6 +155,9 @@ class State:
             start=self.start,
             capacity=self.capacity,
         )
+
+    def _records(self) -> dict[str, Record]:
+        return {"learner": self.learner, "metrics": self.head, "imputer": self.means}
 
     def _build(self) -> None:
         options, labels = self.columns.options, self.labels

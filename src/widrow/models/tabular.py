@@ -1,7 +1,9 @@
-"""A model at rest: what it holds, and all that can be read from it or saved."""
+"""What `Regressor` and `Classifier` share.
+
+Each call that learns works on a copy of the state, and keeps that copy only if it succeeds.
+"""
 
 import copy
-import os
 import threading
 from collections.abc import Callable
 from dataclasses import asdict, replace
@@ -19,13 +21,15 @@ from widrow.features.presentation import feature_names, present
 from widrow.io.objects import as_column, as_row, as_table
 from widrow.io.table import Column, Table
 from widrow.models import merge as merging
-from widrow.models import parts, storage
+from widrow.models import parts
+from widrow.models.base import BaseModel, Header
 from widrow.models.batch import EncodedBatch
-from widrow.models.labels import Labels
+from widrow.models.labels import Labels, check_savable
 from widrow.models.run import Run
 from widrow.models.single_row import SingleRowPath
 from widrow.models.state import State, arranged_start
 from widrow.optimize.result import Result
+from widrow.persist.schema import Arrays
 from widrow.rules.base import Epochs, Progress, Rule
 from widrow.rules.core.learner import LinearLearner, Nonlinear, as_linear, predict_batch
 from widrow.rules.core.method_fit import fit_by
@@ -37,33 +41,108 @@ if TYPE_CHECKING:
     from widrow.summary import Summary
 
 
-class Learned:
-    """Settings, and the state that `Model`'s verbs replace."""
+WIDE = 200
+"""Past this many input columns, the default rule is the one whose cost is linear."""
 
-    task: ClassVar[str]
+
+class Outcome(NamedTuple):
+    """What a kind of model makes of a call to `learn`."""
+
+    refused: Mask
+    per_row: dict[str, Any]
+    """The arrays of the `Run`."""
+    trace: Floats | None
+    """For each row, the coefficients as `_by_class` arranges them."""
+
+
+class Model(BaseModel[State]):
+    """A rule on the columns of a table. Subclasses translate their targets and its scores."""
+
     _usual_rule: ClassVar[Rule]
 
     def __init__(self, rule: Rule | str | None, options: Options) -> None:
         check_for_tables(checked := chosen_rule(rule, self._usual_rule, options.start))
         self._chosen = None if rule is None else checked
         self._options = options
-        self._state: State | None = None
         self._skipped = 0
         self._single_row: SingleRowPath | None = None
-        self._fit_result: Result | None = None
         self._scratch_lock = threading.Lock()  # reading writes to scratch arrays
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the whole state, for `load`. A save that is cut short leaves the old file."""
-        self._save(path)
+    def learn(self, X: Any, y: Any, *, sample_weight: Any = None, history: bool = False) -> Run:
+        """Predict each row and then learn it, in order, going on from the present state.
 
-    def _save(self, path: str | os.PathLike[str], **notes: Any) -> None:
-        """Save, with `notes` as further keys of the file's header."""
-        storage.save(path, self.task, self.settings, self._skipped, self._state, **notes)
+        A row with a missing target, or a weight of 0, is predicted and not learned. With
+        `history`, the `Run` has the weights after every row.
+        """
+        self.rule.check_streams()
+        history = self._options.check_history(history)
+        feed, targets = self._feed(self._state, X, y, sample_weight)
+        state = feed.state
+        if history:
+            as_linear(state.learner)
+        earlier = state.head.totals.copy()
+        state.head.totals[:] = 0.0
+        outcome = self._learn(feed, targets, history)
+        refused = np.flatnonzero(outcome.refused)
+        per_row, gaps, metrics = outcome.per_row, feed.review(refused), state.head.metrics()
+        if outcome.trace is not None:
+            trace = present(state.columns, outcome.trace)
+            per_row |= {"bias": trace[..., 0], "weights": trace[..., 1:]}
+        state.head.totals += earlier
+        # Rows that taught nothing settle no column, unless they count toward a mean or a lag.
+        has_means = self._options.missing == "mean" and feed.count and not state.columns.has_guessed
+        if state.head.rows > self.rows_seen or has_means or (state.columns.lags and feed.count):
+            self._state, self._single_row = state, None
+        self._skipped += len(refused)
+        return Run(metrics=metrics, skipped=len(refused), skipped_by_column=gaps, **per_row)
 
-    def _count_skipped(self, rows: int) -> None:
-        """Count rows that a file's reader left out, and that the model so never saw."""
-        self._skipped += rows
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        sample_weight: Any = None,
+        method: str | None = None,
+        epochs: int | None = None,
+        shuffle: bool = True,
+        history: bool = False,
+        seed: int = 0,
+    ) -> Self:
+        """Forget everything, then go to the optimum over all rows. `learn` goes on from there.
+
+        `RLS` and `Newton` solve directly. Gradient rules take `epochs` passes, or as many as
+        it takes for the cost to stop falling. `fit_result` says how it went, and `metrics`
+        start from the scores on these same rows. `method` hands the rule's cost to that method
+        of `minimize`, and `epochs` then limits its iterations.
+        """
+        count, seed = optional(whole(1))("epochs", epochs), whole(0)("seed", seed)
+        plan = Epochs(count, switch("shuffle", shuffle), seed, method)
+        history = self._options.check_history(history)
+        feed, given = self._feed(None, X, y, sample_weight)
+        state, refused = feed.state, feed.refused()
+        feed.review(refused)
+        if not feed.learned.any():
+            raise InputError("There is nothing to fit: no row has all its numbers and a target.")
+        targets = self._targets_to_fit(feed, given)
+        costs, path, task = [], [], (state.learner, batch := feed.batch(targets), plan)
+        if method is None or state.rule.takes_method:
+            steps = state.rule.fit(*task)
+        else:
+            steps = fit_by(method, state.rule, *task, history)
+        for progress in steps:
+            costs.append(progress.cost)
+            if history:
+                path.append(self._point(state))
+        if not progress.has_scored:
+            predict_batch(state.learner, batch)
+        feed.answers(batch)
+        self._keep_fit(state, len(refused), costs, progress, path)
+        return self
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Return a prediction for each row: NaN or None for one that is skipped."""
+        feed, answers = self._answer(X)
+        return self._predictions(feed.state, answers)
 
     def summary(self) -> "Summary":
         """Return the bias and weights, with their errors if the rule has valid ones."""
@@ -170,11 +249,6 @@ class Learned:
         """The `metrics` of always predicting the running mean, or the running class shares."""
         return self._state.head.baseline() if self._state else {}
 
-    @property
-    def fit_result(self) -> Result | None:
-        """How the last `fit` of this object went. A model file doesn't keep it."""
-        return self._fit_result
-
     def __repr__(self) -> str:
         return f"<{type(self).__name__}({brief(self.rule)}) after {self.rows_seen:,} rows>"
 
@@ -182,8 +256,25 @@ class Learned:
         return vars(self) | {"_single_row": None, "_scratch_lock": None}
 
     def __setstate__(self, fields: dict[str, Any]) -> None:
-        state = fields["_state"]  # a copy, or a shallow copy of the model would share it
-        vars(self).update(fields, _state=state and state.copy(), _scratch_lock=threading.Lock())
+        super().__setstate__(fields | {"_scratch_lock": threading.Lock()})
+
+    def _to_file(self) -> tuple[Header, Arrays]:
+        check_savable(self.settings.get("classes") or ())
+        return {"settings": self.settings, "skipped": self._skipped}, {}
+
+    @classmethod
+    def _from_file(cls, header: Header, arrays: Arrays) -> Self:
+        model = cls(**header["settings"])
+        model._skipped = int(header["skipped"])
+        if header["state"] is not None:
+            if (header["state"]["labels"] is None) != (model._first_labels() is None):
+                raise ValueError("its labels don't fit its task")
+            model._state = State.from_file(header["state"], arrays, model._options)
+        return model
+
+    def _count_skipped(self, count: int) -> None:
+        """Add rows that a reader left out to `rows_skipped`."""
+        self._skipped += count
 
     def _title(self) -> str:
         noun = "Regression" if self.task == "regress" else "Classification"
@@ -205,102 +296,6 @@ class Learned:
 
     def _presented(self, state: State) -> Floats:
         return present(state.columns, self._by_class(state, state.coefficients()))
-
-
-# What `Regressor` and `Classifier` share: the verbs, each of which is all or nothing.
-
-WIDE = 200
-"""Past this many input columns, the default rule is the one whose cost is linear."""
-
-
-class Outcome(NamedTuple):
-    """What a kind of model makes of a call to `learn`."""
-
-    refused: Mask
-    per_row: dict[str, Any]
-    """The arrays of the `Run`."""
-    trace: Floats | None
-    """For each row, the coefficients as `_by_class` arranges them."""
-
-
-class Model(Learned):
-    """A front end plus a rule. Subclasses turn targets into the rule's, and answers into theirs."""
-
-    def learn(self, X: Any, y: Any, *, sample_weight: Any = None, history: bool = False) -> Run:
-        """Predict each row and then learn it, in order, going on from the present state.
-
-        A row with a missing target, or a weight of 0, is predicted and not learned. With
-        `history`, the `Run` has the weights after every row.
-        """
-        self.rule.check_streams()
-        history = self._options.check_history(history)
-        feed, targets = self._feed(self._state, X, y, sample_weight)
-        state = feed.state
-        if history:
-            as_linear(state.learner)
-        earlier = state.head.totals.copy()
-        state.head.totals[:] = 0.0
-        outcome = self._learn(feed, targets, history)
-        refused = np.flatnonzero(outcome.refused)
-        per_row, gaps, metrics = outcome.per_row, feed.review(refused), state.head.metrics()
-        if outcome.trace is not None:
-            trace = present(state.columns, outcome.trace)
-            per_row |= {"bias": trace[..., 0], "weights": trace[..., 1:]}
-        state.head.totals += earlier
-        # Rows that taught nothing settle no column, unless they count toward a mean or a lag.
-        has_means = self._options.missing == "mean" and feed.count and not state.columns.has_guessed
-        if state.head.rows > self.rows_seen or has_means or (state.columns.lags and feed.count):
-            self._state, self._single_row = state, None
-        self._skipped += len(refused)
-        return Run(metrics=metrics, skipped=len(refused), skipped_by_column=gaps, **per_row)
-
-    def fit(
-        self,
-        X: Any,
-        y: Any,
-        *,
-        sample_weight: Any = None,
-        method: str | None = None,
-        epochs: int | None = None,
-        shuffle: bool = True,
-        history: bool = False,
-        seed: int = 0,
-    ) -> Self:
-        """Forget everything, then go to the optimum over all rows. `learn` goes on from there.
-
-        `RLS` and `Newton` solve directly. Gradient rules take `epochs` passes, or as many as
-        it takes for the cost to stop falling. `fit_result` says how it went, and `metrics`
-        start from the scores on these same rows. `method` hands the rule's cost to that method
-        of `minimize`, and `epochs` then limits its iterations.
-        """
-        count, seed = optional(whole(1))("epochs", epochs), whole(0)("seed", seed)
-        plan = Epochs(count, switch("shuffle", shuffle), seed, method)
-        history = self._options.check_history(history)
-        feed, given = self._feed(None, X, y, sample_weight)
-        state, refused = feed.state, feed.refused()
-        feed.review(refused)
-        if not feed.learned.any():
-            raise InputError("There is nothing to fit: no row has all its numbers and a target.")
-        targets = self._targets_to_fit(feed, given)
-        costs, path, task = [], [], (state.learner, batch := feed.batch(targets), plan)
-        if method is None or state.rule.takes_method:
-            steps = state.rule.fit(*task)
-        else:
-            steps = fit_by(method, state.rule, *task, history)
-        for progress in steps:
-            costs.append(progress.cost)
-            if history:
-                path.append(self._point(state))
-        if not progress.has_scored:
-            predict_batch(state.learner, batch)
-        feed.answers(batch)
-        self._keep_fit(state, len(refused), costs, progress, path)
-        return self
-
-    def predict(self, X: Any) -> NDArray[Any]:
-        """Return a prediction for each row: NaN or None for one that is skipped."""
-        feed, answers = self._answer(X)
-        return self._predictions(feed.state, answers)
 
     def _keep_fit(
         self, state: State, skipped: int, costs: list[float], last: Progress, path: list[Floats]
@@ -369,7 +364,7 @@ class Model(Learned):
         return feed, answers
 
     def _learn_unusual(self, x: Any, y: Any) -> Any:
-        """Learn a row that the shortcut turned down, or before there is one."""
+        """Learn a row that the single-row path turned down, or before there is one."""
         try:
             target = y.reshape(-1) if isinstance(y, np.ndarray) else np.fromiter([y], object, 1)
             return self.learn(as_row(x), target).prediction.tolist()[0]
@@ -385,14 +380,11 @@ class Model(Learned):
 
     def _predict_one(self, x: Any, meaning: Callable[[float], Any]) -> Any:
         with self._scratch_lock:
-            if shortcut := self._single_row or self._open_single_row():
-                answer = shortcut.predict(x)
+            if path := self._single_row or self._open_single_row():
+                answer = path.predict(x)
                 if answer == answer:
                     return meaning(answer)
         return self.predict(as_row(x)).tolist()[0]
-
-
-# Sparse rows from a file, whose width is known only once it has all been read.
 
 
 def takes_matrix(model: Model) -> bool:
@@ -401,7 +393,10 @@ def takes_matrix(model: Model) -> bool:
 
 
 def at_model_width(model: Model, table: Table, *, grows: bool) -> Table:
-    """Return the matrix at the model's width. One that `grows` first gains the new features."""
+    """Resize sparse rows from a file, whose width is known only once all of it has been read.
+
+    A model that `grows` first gains the new features.
+    """
     matrix, state = table.matrix, model._state
     if state is not None and table.width > state.columns.unlisted:
         if grows:

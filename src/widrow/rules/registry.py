@@ -68,6 +68,15 @@ def check_for_tables(rule: Rule) -> None:
         raise InputError(f"{part} is for a Filter, and not for tables. Use another `rule`.")
 
 
+def spelled(rule: Rule) -> str:
+    """Return the text that `parse_rule` turns back into this rule."""
+    if type(rule) not in RULES:
+        raise InputError(
+            f"{type(rule).__name__} is not in the registry, so it could not be loaded."
+        )
+    return repr(rule)
+
+
 def parse_rule(text: str) -> Rule:
     """Build a rule from its call, in any letter case. Nothing in the text is run.
 
@@ -117,8 +126,8 @@ def _call(name: str, arguments: list[Any], named: dict[str, Any]) -> Any:
             f"There is no rule, loss or schedule {quoted(name)}. {hint}Rules: {rules}."
         )
     signature = inspect.signature(kinds[key])
-    spelled = {setting.lower(): setting for setting in signature.parameters}
-    named = {spelled.get(setting, setting): value for setting, value in named.items()}
+    spellings = {setting.lower(): setting for setting in signature.parameters}
+    named = {spellings.get(setting, setting): value for setting, value in named.items()}
     try:
         signature.bind(*arguments, **named)
     except TypeError as error:
