@@ -91,6 +91,8 @@ def test_the_code_shown_gives_the_numbers_shown(page, results):
     found = results["least-squares"]
     assert found["weight"] == names["w"]
     assert [found["lowest"], names["w"]] == approx([np.polyfit(names["x"], names["d"], 1)[0]] * 2)
+    assert found["normal_equations"] == approx([names["b"], names["w"]])
+    assert found["overlaps"] == approx([0, 0], abs=1e-10)
     assert f"{names['w']:.4f}" in page
 
 
@@ -126,7 +128,8 @@ def test_what_the_lessons_say_of_descent_holds(results):
     assert errors["geometric"][-1] == approx(errors["geometric"][-3])
     assert min(errors, key=lambda name: errors[name][-1]) == "search, then converge"
     newton, genetic = results["newton"], results["genetic"]
-    assert newton["steps"]["Newton"] < newton["steps"]["BFGS"] < newton["steps"]["gradient descent"]
+    assert newton["steps"]["Newton"] < newton["steps"]["BFGS"] < 100
+    assert 1000 < newton["steps"]["gradient descent"] < 10_000
     assert newton["nlms_error"] > 1.5 * newton["rls_error"]
     assert genetic["genetic"]["x"] == approx([2.5, 0.5], abs=0.1)
     assert genetic["BFGS"]["x"] == approx(genetic["Newton"]["x"], abs=1e-4)
@@ -167,7 +170,7 @@ def test_a_lesson_by_name_or_number_gives_the_same_files_each_time(widrow, monke
     ("arguments", "message"),
     [
         (["newtons"], "They are least-squares, surface"),
-        (["13"], 'no lesson "13"'),
+        (["99"], 'no lesson "99"'),
         (["-o", "."], "index.html is not from widrow"),
         (["-o", "index.html"], "is a file"),
     ],

@@ -44,7 +44,16 @@ def teach(page: Page) -> None:
 
         strongest = wd.minimize(lambda v: -push(v[0]), 0).x[0]
         saturated = -8
-    page.say("The delta rule is LMS through an activation:")
+    page.say(
+        "The weights reach a row's cost *E* = ½*e*² through the score, the output and the error."
+        " The chain rule multiplies the slopes of those links:"
+    )
+    page.equation(
+        r"\dfrac{\partial E}{\partial w} = \dfrac{\partial E}{\partial e}\,"
+        r"\dfrac{\partial e}{\partial y}\,\dfrac{\partial y}{\partial v}\,"
+        r"\dfrac{\partial v}{\partial w} = e \cdot (-1) \cdot \varphi'(v) \cdot x"
+    )
+    page.say("A step against that gradient is the delta rule, which is LMS through an activation:")
     page.equation(r"w \leftarrow w + \eta\,e\,\varphi'(v)\,x")
     page.say(
         "The slope makes it most sensitive near the boundary. With the error, the push is greatest"

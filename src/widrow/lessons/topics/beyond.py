@@ -122,7 +122,11 @@ def _network(page: Page) -> None:
         r"\delta_j = \varphi'(v_j)\ \Sigma_k\, w_{kj}\,\delta_k,\qquad"
         r" \Delta w_{ji} = \eta\,\delta_j\,x_i"
     )
-    page.say(f"With one hidden layer, the network gets {errors['network']:.2%} wrong.")
+    page.say(
+        "`learn` takes such steps a row at a time. `fit`, used here, sums the same gradients over"
+        " the rows for an optimiser such as BFGS. With one hidden layer, the network gets"
+        f" {errors['network']:.2%} wrong."
+    )
     page.record(spiral_errors=errors)
     with page.figure(
         "network", "One neuron with quadratic features, and the network.", height=5.6

@@ -7,7 +7,7 @@ from widrow.lessons.page import Page
 from widrow.lessons.pictures import GREY, legend_below
 
 TITLE = "Out of a local minimum"
-LEAD = "Slopes lead to the nearest hollow. A population can find the deepest."
+LEAD = "Slopes lead into a hollow, and stay there. A population can find the deepest."
 
 
 def teach(page: Page) -> None:
@@ -30,7 +30,7 @@ def teach(page: Page) -> None:
     page.equation(r"y = \varphi(wx + b),\qquad \varphi = \sin")
     page.say(
         "Through an activation that rises and falls, the cost has many hollows. Newton and BFGS"
-        f" both settle in the one nearest the start, at a cost of {newton.value:.3f}."
+        f" both settle in a shallow one, at a cost of {newton.value:.3f}."
         " The slope there is zero, so they have no reason to leave."
     )
     page.say(

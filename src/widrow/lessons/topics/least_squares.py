@@ -45,6 +45,23 @@ def teach(page: Page) -> None:
         right.plot(x, residuals, "o", color=BLUE)
         right.set(title="What the line leaves", xlabel="input x", ylabel="residual e")
 
+    with page.part("The normal equations"):
+        X = np.column_stack([np.ones(len(x)), x])  # a column of ones carries the bias
+        solution = np.linalg.solve(X.T @ X, X.T @ d)
+        overlaps = X.T @ (d - X @ solution)
+    page.say(
+        "With any number of inputs, stack the rows into a matrix *X*, whose first column is all"
+        " ones, and count the bias among the weights. At the best weights, no column has anything"
+        " left in common with the residuals:"
+    )
+    page.equation(r"X^{\mathsf{T}}(d - Xw) = 0,\qquad w = (X^{\mathsf{T}}X)^{-1}X^{\mathsf{T}}d")
+    page.say(
+        f"These give the same line, *b* = {solution[0]:.4f} and *w* = {solution[1]:.4f}. Forming"
+        " *X*ᵀ*X* doubles the digits that nearly dependent columns cost, so widrow factors *X*"
+        " itself instead."
+    )
+    page.record(normal_equations=solution, overlaps=overlaps)
+
     with page.part("The cost and its tangent"):
 
         def cost(w):

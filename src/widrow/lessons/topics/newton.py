@@ -81,8 +81,9 @@ def _failures(page: Page) -> None:
 def _three_methods(page: Page) -> None:
     with page.part("Three ways down a curved valley"):
         valley = wd.Formula("(1 - x)^2 + 10*(y - x^2)^2")
+        textbook = {"step_size": 0.015, "max_iterations": 10_000}  # w ← w - η·∇f
         searches = {
-            "gradient descent": wd.minimize(valley, [-1.2, 1], method="gradient"),
+            "gradient descent": wd.minimize(valley, [-1.2, 1], method="gradient", **textbook),
             "Newton": wd.minimize(valley, [-1.2, 1], method="newton"),
             "BFGS": wd.minimize(valley, [-1.2, 1], method="bfgs"),
         }
@@ -90,9 +91,17 @@ def _three_methods(page: Page) -> None:
     page.equation(r"w \leftarrow w - H^{-1}\,\nabla f")
     page.say(
         "With several weights the curvature is a matrix, the Hessian *H*. BFGS builds an estimate"
-        " of its inverse from the gradients alone. Each with a line search, gradient descent takes"
-        f" {steps['gradient descent']:,} steps here, Newton {steps['Newton']} and BFGS"
-        f" {steps['BFGS']}."
+        " *B* of its inverse from the gradients alone. After a step *s* that changes the gradient"
+        " by *y*, it makes the least change for which *By* = *s*:"
+    )
+    page.equation(
+        r"B \leftarrow (I - \rho\,s y^{\mathsf{T}})\,B\,(I - \rho\,y s^{\mathsf{T}})"
+        r" + \rho\,s s^{\mathsf{T}},\qquad \rho = 1/(y^{\mathsf{T}} s)"
+    )
+    page.say(
+        f"The steep walls keep gradient descent to a small step, here {textbook['step_size']}, so"
+        f" it crawls along the floor for {steps['gradient descent']:,} steps. Each with a line"
+        f" search, Newton takes {steps['Newton']} and BFGS {steps['BFGS']}."
     )
     page.record(steps=steps)
     caption = "The three paths, from the ring to the star; and the cost along each."
@@ -100,7 +109,8 @@ def _three_methods(page: Page) -> None:
         wd.plot.descent(valley, searches, bounds=[(-1.6, 1.6), (-0.6, 1.6)], ax=left)
         left.set(title="The paths")
         for (name, search), marker in zip(searches.items(), "o^s", strict=True):
-            right.semilogy(search.costs, marker=marker, markersize=4, label=name)
+            counts = np.arange(1, len(search.costs))
+            right.loglog(counts, search.costs[1:], f"{marker}-", ms=4, markevery=0.05, label=name)
         right.set(title="The costs", xlabel="step", ylabel="f", ylim=(1e-12, 20))
         legend_below(left)
 
