@@ -20,6 +20,14 @@ def figure(value: complex, digits: int = 5) -> str:
     return f"{value:.0f}" if 10**digits <= abs(value) < 1e12 else f"{value + 0.0:.{digits}g}"
 
 
+def to_error(value: float, error: float) -> str:
+    """Spell an estimate to five digits, or to as many as reach its error's second."""
+    if not (0 < error < abs(value) < math.inf):
+        return figure(value)
+    digits = math.floor(math.log10(abs(value))) - math.floor(math.log10(error)) + 2
+    return figure(value, min(max(digits, 5), 14))
+
+
 def as_text(lines: Lines) -> str:
     cells = [[printable(cell) for cell in line] for line in lines]
     first, *rest = (max(map(len, column)) for column in zip(*cells, strict=True))

@@ -102,7 +102,8 @@ class Summary:
             return [name, "0", "reference", "", "", ""]
         spread = "dependent" if name in self.dependent else display.figure(error, 3)
         chance = "<0.0001" if p < 1e-4 else f"{p:.4f}" if p == p else ""
-        return [name, display.figure(estimate), spread, chance, *map(display.figure, ends)]
+        value, low, high = (display.to_error(value, error) for value in (estimate, *ends))
+        return [name, value, spread, chance, low, high]
 
     def _notes(self) -> Iterator[str]:
         freedom = self.degrees_of_freedom if 0 < self.degrees_of_freedom < math.inf else math.nan
