@@ -17,7 +17,6 @@ from widrow.models.state import State
 from widrow.rules.core.rows import DenseRows, dense_parts
 from widrow.rules.protocols import HasCovariance, covariance_of
 from widrow.rules.rls.covariance import Covariance
-from widrow.rules.rls.statistics import COUNT, FRACTIONS, MASS
 from widrow.settings import brief
 from widrow.summary import Summary, half_widths
 
@@ -101,7 +100,7 @@ def _caveat(state: State) -> str:
 
 
 def _remarks(evidence: Covariance, freedom: float, has_faded: bool) -> Iterator[str]:
-    totals = evidence.pile.totals[0]
+    stats = evidence.stats.of(0)
     if math.isnan(freedom):
         yield "There are too few rows to measure the noise, so there are no error bars."
     elif has_faded:
@@ -109,9 +108,9 @@ def _remarks(evidence: Covariance, freedom: float, has_faded: bool) -> Iterator[
             "A weight with no error bar has all but stopped learning: of late its feature has"
             " hardly varied, beside its distance from the first row's value."
         )
-    if totals[FRACTIONS] and evidence.has_noise:
+    if stats.fractional_weights and evidence.has_noise:
         yield "The sample weights are taken as precisions: each row counts once."
-    elif not math.isclose(totals[MASS], totals[COUNT]):
+    elif not math.isclose(stats.weight_sum, stats.count):
         yield (
             "Each sample weight counts as that many rows. If they only weigh the rows against"
             " each other, divide them by their mean."

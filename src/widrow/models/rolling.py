@@ -1,5 +1,9 @@
-"""A regression's whole history: weights, standard errors and predictions for every row."""
+"""Rolling and expanding regressions: weights, standard errors and a prediction for every row.
 
+Each group has a fresh learner, and the groups share the cores.
+"""
+
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import chain, pairwise
@@ -13,16 +17,22 @@ from widrow.features.presentation import contrasts, named_features
 from widrow.io.dates import Times, as_times
 from widrow.io.objects import as_table, like
 from widrow.io.table import Coded, Column, Opaque, Table, as_coded, no_such_column
+from widrow.jit import Record, inline, kernel
+from widrow.linalg.vectors import dot
 from widrow.models.regressor import Regressor
 from widrow.rules.base import Rule
-from widrow.rules.core.learner import as_linear
-from widrow.rules.core.rows import as_dense
+from widrow.rules.core.learner import Learner, as_linear
+from widrow.rules.core.rows import Batch, as_dense, is_usable
+from widrow.rules.protocols import Timed, covariance_of
 from widrow.rules.registry import check_for_tables, chosen_rule
+from widrow.rules.rls.covariance import Covariance
 from widrow.rules.rls.rls import RLS
-from widrow.rules.rls.rolling import RollingOLS
+from widrow.rules.rls.statistics import StatsStack
 from widrow.rules.rls.window import in_whole_ticks
 from widrow.settings import validate, whole
 from widrow.threads import in_order
+
+_TASK_ROWS = 16_000
 
 
 def rolling(
@@ -78,11 +88,6 @@ def _names(given: Any) -> list[str]:
     return [] if given is None else [str(given)] if is_one else list(dict.fromkeys(map(str, given)))
 
 
-# The work of `rolling`: a fresh learner for each group, on every core.
-
-_SHARE_ROWS = 16_000
-
-
 @dataclass(frozen=True)
 class Plan:
     rule: Rule
@@ -119,26 +124,26 @@ def history(
     columns, refused = feed.state.columns, feed.refused()
     gaps = feed.review(refused)
     times = as_times(table.columns[plan.time], plan.time) if plan.time else None
-    order, starts = arranged(table, plan.by, times)
+    order, starts = _sorted_by_group(table, plan.by, times)
     problem = replace(feed.state.problem(), tick=times and times.tick)
     sample = plan.rule.start(replace(problem, most_rows=1))
     as_linear(sample)
     sample.loss.check_targets(targets[:, 0], feed.state.target)
 
-    given, blends = as_dense(feed.batch(targets), problem.features), contrasts(columns)
+    given, combinations = as_dense(feed.batch(targets), problem.features), contrasts(columns)
     named = [("bias", -1), *named_features(columns)]
-    shown = [j for j in range(not problem.intercept, len(named)) if blends[j].any()]
+    shown = [j for j in range(not problem.intercept, len(named)) if combinations[j].any()]
     # A level that has yet to come, or never does, leaves the other weights as good as they were.
     numeric = {*columns.numeric.values(), *columns.products.values()}
-    is_vital = np.array([named[j][1] in numeric for j in shown], np.bool_)
+    is_required = np.array([named[j][1] in numeric for j in shown], np.bool_)
     results = np.empty((1 + 2 * len(shown), len(order)))
-    roller = RollingOLS(plan.delay, blends[shown], is_vital, results)
+    recorder = Recorder(plan.delay, combinations[shown], is_required, results)
 
     def roll(places: Integers) -> Mask:
         ticks = times.values[places] if times and times.tick else np.zeros(len(places), np.int64)
         most_rows = _most_rows(ticks, plan.rule.duration(), problem.tick)
         learner, batch = plan.rule.start(replace(problem, most_rows=most_rows)), given.take(places)
-        if isinstance(ending := roller.roll(learner, batch, ticks, places), int):
+        if isinstance(ending := recorder.roll(learner, batch, ticks, places), int):
             error = plan.rule.divergence(learner, batch, ending)
             error.row = int(places[ending])
             raise error
@@ -146,10 +151,10 @@ def history(
 
     # Threads take runs of groups: neighbours' rows may interleave, and so share cache lines.
     groups = [order[start:stop] for start, stop in pairwise(starts)]
-    size = 1 + _SHARE_ROWS * len(groups) // max(len(order), 1)
+    size = 1 + _TASK_ROWS * len(groups) // max(len(order), 1)
     shares = in_order(lambda k: list(map(roll, groups[k : k + size])), range(0, len(groups), size))
     names = [named[j][0] for j in shown]
-    _notice_open(np.reshape([*chain(*shares)], (len(groups), len(shown))), names)
+    _notice_undetermined(np.reshape([*chain(*shares)], (len(groups), len(shown))), names)
 
     found = {"prediction": results[0], "error": targets[:, 0] - results[0]}
     for j, name, weight, error in zip(shown, names, results[1::2], results[2::2], strict=True):
@@ -159,11 +164,11 @@ def history(
     return History(found, order[starts[1:] - 1], int(feed.learned.sum()), len(refused), gaps)
 
 
-def _notice_open(is_open: Mask, names: list[str]) -> None:
+def _notice_undetermined(is_undetermined: Mask, names: list[str]) -> None:
     """Say so if most groups end with a weight that their rows don't determine."""
     if stuck := [
         name
-        for name, column in zip(names, is_open.T, strict=True)
+        for name, column in zip(names, is_undetermined.T, strict=True)
         if 2 * column.sum() > len(column)
     ]:
         listed = quoted_list(stuck, 5)
@@ -181,10 +186,7 @@ def _most_rows(ticks: Integers, seconds: float | None, tick: float | None) -> in
     return int((np.arange(1, len(ticks) + 1) - oldest).max())
 
 
-# A table's rows by group, and within each by time.
-
-
-def arranged(table: Table, by: list[str], times: Times | None) -> tuple[Integers, Integers]:
+def _sorted_by_group(table: Table, by: list[str], times: Times | None) -> tuple[Integers, Integers]:
     """Return the rows by group and then by time, and where each group starts and the last ends."""
     order, groups = np.arange(table.length), np.zeros(table.length, np.int64)
     if times and (times.values[1:] < times.values[:-1]).any():
@@ -206,3 +208,79 @@ def _keys(column: Column, name: str) -> Coded:
     if isinstance(cells, np.ndarray) and cells.dtype.kind in "mM":
         cells = cells.view(np.int64)
     return as_coded(cells, name)
+
+
+@dataclass
+class NoClock(Record):
+    """Stands in for a learner that is not `Timed`."""
+
+    @inline
+    def elapse(self, now: int) -> None:
+        pass
+
+
+@dataclass
+class Recorder(Record):
+    """What is wanted of each row, and the table that takes it. Threads may share one."""
+
+    delay: int
+    contrasts: Floats
+    is_required: Mask
+    """Whether the other coefficients are undefined while this one is not estimable."""
+    results: Floats
+    """The predictions, and then each contrast's estimates and standard errors."""
+
+    def roll(self, learner: Learner, batch: Batch, ticks: Integers, places: Integers) -> Mask | int:
+        """Fill in these places. Return the contrasts left undetermined, or a row that diverged."""
+        covariance = None if learner.no_std_errors_reason() else covariance_of(learner)
+        covariance = replace(
+            covariance or Covariance.of(StatsStack.start(0, 1)), takes_counts=False
+        )
+        w, variances = np.empty((1, self.contrasts.shape[1])), np.zeros(len(self.contrasts))
+        clock = learner if isinstance(learner, Timed) else NoClock()
+        row = _roll(self, learner, clock, covariance, batch, ticks, places, w, variances)
+        return row if row < len(places) else np.isinf(variances)
+
+    @inline
+    def record(self, place: int, w: Floats, noise: float, variances: Floats) -> None:
+        is_undefined = False
+        for j in range(len(variances)):
+            is_undefined |= self.is_required[j] and variances[j] == math.inf
+        for j in range(len(variances)):
+            is_known = not is_undefined and variances[j] != math.inf
+            self.results[1 + 2 * j, place] = dot(w, self.contrasts[j]) if is_known else math.nan
+            self.results[2 + 2 * j, place] = np.sqrt(noise * variances[j]) if is_known else math.nan
+
+
+@kernel
+def _roll(
+    recorder: Recorder,
+    learner: Learner,
+    clock: Timed,
+    covariance: Covariance,
+    batch: Batch,
+    ticks: Integers,
+    places: Integers,
+    w: Floats,
+    variances: Floats,
+) -> int:
+    """Return the row that diverged, or the row count."""
+    has_errors, delay = covariance.stats.size() > 0, recorder.delay
+    for i in range(len(places)):
+        x, scores = batch.rows.row(i), batch.scores[i]
+        is_known = is_usable(x) and not (
+            has_errors and covariance.row_variance(x.values, learner.constant) == math.inf
+        )
+        if is_known:
+            learner.predict(x, scores)
+        recorder.results[0, places[i]] = learner.loss.output(scores[0]) if is_known else math.nan
+        if i >= delay:
+            clock.elapse(ticks[i - delay])
+            if not learner.step(batch, i - delay):
+                return i - delay
+        learner.all_coefficients(w)
+        for j in range(len(variances) if has_errors else 0):
+            variances[j] = covariance.variance(0, recorder.contrasts[j])
+        noise = covariance.noise(0)[0] if has_errors else math.nan
+        recorder.record(places[i], w[0], noise, variances)
+    return len(places)

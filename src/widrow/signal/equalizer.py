@@ -11,13 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from widrow.arrays import Floats, Integers
+from widrow.arrays import Integers
 from widrow.errors import InputError, notify
 from widrow.io.samples import as_samples
 from widrow.jit import Record, inline, kernel
 from widrow.jit.math import Samples, squared
-from widrow.jit.simd import aligned_zeros, padded
-from widrow.rules.rls.udu_complex import Stage, Triangle
+from widrow.linalg.udu import UDUStack, copy_row, padded_rows
 from widrow.settings import whole
 
 MOST_POINTS = 2**16
@@ -175,31 +174,26 @@ class DFE(Record):
 
     training: Samples
     points: Samples
-    upper: Samples
-    diagonal: Floats
-    theta: Samples
+    factors: UDUStack
     fed_back: Samples
     count: Integers
     errors: Integers
     judged_from: int
     """The first training symbol that counts among the errors."""
-    stage: Stage
+    _rows: Samples
 
     @classmethod
     def start(cls, training: Samples, points: Samples) -> "DFE":
-        scale, stage = complex(squared(points).mean() ** -0.5), Stage.start(WIDTH, 1, complex)
-        stage.row_weights[0], stage.forgetting[0], stage.floors[0] = 1.0, _FORGETTING, _FLOOR
+        scale = complex(squared(points).mean() ** -0.5)
         return cls(
             training=training.astype(complex) * scale,
             points=points.astype(complex) * scale,
-            upper=aligned_zeros(WIDTH, padded(WIDTH, complex), complex),
-            diagonal=np.zeros(WIDTH),
-            theta=np.zeros(WIDTH, complex),
+            factors=UDUStack.start(1, WIDTH, complex),
             fed_back=np.zeros(_FEEDBACK, complex),
             count=np.zeros(1, np.int64),
             errors=np.zeros(1, np.int64),
             judged_from=max(len(training) // 2, _SETTLING),
-            stage=stage,
+            _rows=padded_rows(3, WIDTH, complex),
         )
 
     @inline
@@ -213,17 +207,17 @@ class DFE(Record):
 @kernel
 def decide(dfe: DFE, line: Samples, choices: Integers) -> None:
     """Write the number of the nearest point, for each whole row of the line."""
-    stage, triangle = dfe.stage, Triangle(dfe.upper, dfe.diagonal, dfe.theta)
+    factor, row, z, u = dfe.factors.of(0), dfe._rows[0], dfe._rows[1], dfe._rows[2]
     for n in range(len(choices)):
         for k in range(WIDTH):
-            stage.rows[0, k] = line[n + k] if k < FORWARD else dfe.fed_back[k - FORWARD]
-        triangle.take_one(stage)  # with a target of 0, since the true one follows from the output
-        choices[n], number = dfe.nearest(stage.outputs[0]), dfe.count[0]
+            row[k] = line[n + k] if k < FORWARD else dfe.fed_back[k - FORWARD]
+            factor.diagonal[k] = max(_FORGETTING * factor.diagonal[k], _FLOOR)
+        copy_row(row, z)
+        choices[n], number = dfe.nearest(factor.forward_substitute(z, u)[0]), dfe.count[0]
         symbol = dfe.training[number] if number < len(dfe.training) else dfe.points[choices[n]]
         if dfe.judged_from <= number < len(dfe.training):
             dfe.errors[0] += choices[n] != dfe.nearest(symbol)
-        for k in range(WIDTH):
-            dfe.theta[k] += stage.gains[k] * symbol
+        factor.update(row, u, symbol, 1.0)
         for k in range(_FEEDBACK - 1, 0, -1):
             dfe.fed_back[k] = dfe.fed_back[k - 1]
         dfe.fed_back[0] = symbol

@@ -183,14 +183,6 @@ def is_usable(x: Row) -> bool:
     return x.energy() < LARGEST * LARGEST
 
 
-@inline
-def rotated(x: Any, z: Samples, j: int, u: Any, a: float, b: Any) -> Any:
-    """Eliminate with lanes x of U's row from z, and return their new value."""
-    old = load(z, j)
-    store(z, j, old - u * x)
-    return a * x + b * old
-
-
 # The layouts that rows come in, and a batch of them with their targets.
 
 FEW_FEATURES = 64

@@ -2,14 +2,13 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import reduce
-from typing import Protocol, TypeVar
+from functools import cache, reduce
+from importlib import import_module
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
-import scipy.linalg  # noqa: F401  (the controller finds only the libraries that are loaded)
-from threadpoolctl import ThreadpoolController
 
 from widrow.arrays import Floats
 from widrow.rules.core.rows import Batch, as_dense
@@ -71,29 +70,32 @@ def earlier(first: T, second: T) -> T:
 
 
 def tally(weights: Floats) -> Floats:
-    """Return a pile's totals from `MASS` on, for rows of these weights."""
+    """Return the totals of `SufficientStats` from `weight_sum` on, for rows of these weights."""
     fractions = np.count_nonzero(weights != np.floor(weights))
     return np.array([weights.sum(), np.count_nonzero(weights), fractions])
 
 
-# Keeping BLAS to one thread while widrow's share the rows, or it would spin.
+_limiting = threading.Lock()
 
-_BLAS = ThreadpoolController().select(user_api="blas")
-_lock, _limit, _users = threading.Lock(), ExitStack(), 0
+
+@cache
+def _blas() -> Any:
+    import_module("scipy.linalg")  # the controller finds only the libraries that are loaded
+    return import_module("threadpoolctl").ThreadpoolController().select(user_api="blas")
 
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """The limit is the whole process's, so the first to come sets it and the last lifts it."""
-    global _users
-    with _lock:
-        if not _users:
-            _limit.enter_context(_BLAS.limit(limits=1))
-        _users += 1
-    try:
+    """Keep BLAS to one thread while widrow's own threads share the rows, or it would spin.
+
+    The limit may be the whole process's, and only the thread that set it can lift it. So while one
+    thread holds it, the others leave it alone.
+    """
+    if not _limiting.acquire(blocking=False):
         yield
+        return
+    try:
+        with _blas().limit(limits=1):
+            yield
     finally:
-        with _lock:
-            _users -= 1
-            if not _users:
-                _limit.close()
+        _limiting.release()

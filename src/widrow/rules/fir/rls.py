@@ -12,11 +12,11 @@ import numpy as np
 from widrow.arrays import Floats, Integers
 from widrow.errors import InputError
 from widrow.jit import inline
-from widrow.jit.math import Samples, squared
-from widrow.jit.simd import aligned_zeros, padded
+from widrow.jit.math import Samples, copy, squared
+from widrow.linalg.udu import UDU, copy_factor, padded_rows
+from widrow.linalg.udu_blocked import BLOCK_ROWS, RowBlock
 from widrow.persist.schema import Index, saved
 from widrow.rules.fir.base import FilterLearner, FilterSpec, Span, Wiener
-from widrow.rules.rls.udu_complex import ROWS, Stage, Triangle
 
 MOST_WEIGHTS = 2_500
 _ONSET = 1e6
@@ -25,6 +25,7 @@ _GUARD = 1e-2
 """The guarded floor, as a share of the channel's power."""
 _WIND_UP, _ROUNDING = 1e-7, 1e-10
 """The exact floor with forgetting and without, as a share of the channel's energy."""
+_LEAST_PIVOT = 1e-250
 _EXACT, _GUARDED = 0, 1
 
 
@@ -52,7 +53,8 @@ class FirRLS(FilterLearner):
     guarded_for: Integers = field(metadata=saved("guarded_for"))
     """How many more learned samples get their outputs from the guarded factor."""
     _floors: Floats
-    _stage: Stage
+    """Each staged sample's least pivots, for each factor."""
+    _block: RowBlock
 
     @classmethod
     def start(cls, spec: FilterSpec, forgetting: float, l2: float) -> "FirRLS":
@@ -66,7 +68,7 @@ class FirRLS(FilterLearner):
         return cls(
             **spec.common(),
             forgetting=forgetting,
-            uppers=aligned_zeros(2 * width, padded(width), dtype).reshape(2, width, -1),
+            uppers=padded_rows(2 * width, width, dtype).reshape(2, width, -1),
             diagonals=np.full((2, width), l2),
             thetas=np.zeros((2, width), dtype),
             energies=np.zeros(channels),
@@ -75,8 +77,8 @@ class FirRLS(FilterLearner):
             fade=_ONSET ** (-1 / spec.taps),
             onset=np.inf if l2 else _ONSET,
             guarded_for=np.zeros(1, np.int64),
-            _floors=np.zeros((2, ROWS, channels)),
-            _stage=Stage.start(width, channels, dtype),
+            _floors=np.zeros((2, BLOCK_ROWS, channels)),
+            _block=RowBlock.start(width, floors=channels, tolerances=0, dtype=dtype),
         )
 
     def adopt(self, solution: Wiener) -> None:
@@ -100,25 +102,26 @@ class FirRLS(FilterLearner):
             taken, learned = self.gather(span, first)
             for which in range(1 + (self.guarded_for[0] > 0)):
                 self.place(span, first, taken, which)
-                self.triangle(which).take_four(self._stage)
+                self._block.update(self.factor(which), taken)
             for r in range(taken):
-                span.outputs[first + r] = self._stage.outputs[r]
+                span.outputs[first + r] = self._block.predictions[r]
                 if not squared(span.outputs[first + r]) < np.inf:
                     return first + r
             self.guarded_for[0] = max(self.guarded_for[0] - learned, 0)
             first += taken
-        self.triangle(int(self.guarded_for[0] > 0)).write_reversed(self.weights)
+        newest_first = self._block.rows[0, : len(self.weights)]
+        self.factor(int(self.guarded_for[0] > 0)).back_substitute(newest_first)
+        copy(newest_first[::-1], self.weights)
         return count
 
     @inline
     def gather(self, span: Span, first: int) -> tuple[int, int]:
-        """Stage all but the inputs of a group of samples, which ends where the guard changes.
+        """Set the floors for a block of samples, which ends where the guard changes.
 
         Return how many samples it has, and how many of them are learned.
         """
-        stage, taken, learned = self._stage, 0, 0
-        stage.row_weights[:], stage.forgetting[:], stage.targets[:], self._floors[:] = 0, 1, 0, 0
-        for r in range(min(ROWS, len(span.outputs) - first)):
+        taken = learned = 0
+        for r in range(min(BLOCK_ROWS, len(span.outputs) - first)):
             newest, weight = span.window(first + r, self.channels).values, span.weight(first + r)
             is_onset = weight > 0 and self.guarded_for[0] == 0 and self.has_onset(newest)
             if r > 0 and (is_onset or 0 < self.guarded_for[0] == learned):
@@ -128,8 +131,6 @@ class FirRLS(FilterLearner):
             taken += 1
             if weight > 0:
                 learned += 1
-                stage.row_weights[r], stage.targets[r] = weight, span.targets[first + r]
-                stage.forgetting[r] = self.forgetting
                 self.hear(newest, weight, r)
         return taken, learned
 
@@ -143,11 +144,7 @@ class FirRLS(FilterLearner):
     @inline
     def guard(self) -> None:
         self.guarded_for[0] = 2 * len(self.weights)
-        for k in range(len(self.weights)):
-            self.diagonals[_GUARDED, k] = self.diagonals[_EXACT, k]
-            self.thetas[_GUARDED, k] = self.thetas[_EXACT, k]
-            for j in range(self.uppers.shape[2]):
-                self.uppers[_GUARDED, k, j] = self.uppers[_EXACT, k, j]
+        copy_factor(self.factor(_EXACT), self.factor(_GUARDED))
 
     @inline
     def hear(self, newest: Samples, weight: float, r: int) -> None:
@@ -165,14 +162,20 @@ class FirRLS(FilterLearner):
 
     @inline
     def place(self, span: Span, first: int, taken: int, which: int) -> None:
-        width = len(self.weights)
-        for r in range(ROWS):
-            x, z = span.window(first + min(r, taken - 1), width).values, self._stage.rows[r]
+        block, width = self._block, len(self.weights)
+        for r in range(taken):
+            x, z, weight = (
+                span.window(first + r, width).values,
+                block.rows[r],
+                span.weight(first + r),
+            )
             for k in range(width):
                 z[k] = x[width - 1 - k]
+            block.weights[r], block.forgetting[r] = weight, self.forgetting if weight else 1.0
+            block.targets[r] = span.targets[first + r] if weight else 0.0
             for c in range(self.channels):
-                self._stage.floors[r, c] = self._floors[which, r, c]
+                block.floors[r, c] = _LEAST_PIVOT + (self._floors[which, r, c] if weight else 0.0)
 
     @inline
-    def triangle(self, which: int) -> Triangle:
-        return Triangle(self.uppers[which], self.diagonals[which], self.thetas[which])
+    def factor(self, which: int) -> UDU:
+        return UDU(self.uppers[which], self.diagonals[which], self.thetas[which])

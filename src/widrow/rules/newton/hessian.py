@@ -11,10 +11,11 @@ import numpy as np
 from widrow.arrays import Floats
 from widrow.jit import Record, inline, kernel, noinline
 from widrow.jit.simd import LANES, aligned_zeros, load, load_rest, padded, store, total, zeros_like
+from widrow.linalg.qr import joined_r_factor, r_factor
 from widrow.losses import Loss
 from widrow.rules.core.rows import Batch, inner
 from widrow.rules.core.shards import Shards, added
-from widrow.rules.rls.qr import blocks, stacked, triangle
+from widrow.rules.rls.batch import column_blocks
 
 _TAME = 1e3
 """Up to this condition number, a Hessian may be summed before it is whitened."""
@@ -74,7 +75,7 @@ class Design:
         return scales
 
     def basis(self, varying: int) -> Whitening:
-        upper = self.rows.fold(partial(_triangle, self.constant, self.centre), stacked)
+        upper = self.rows.fold(partial(_triangle, self.constant, self.centre), joined_r_factor)
         lengths = np.linalg.norm(upper, axis=0)  # scaling first keeps the rank free of units
         inverses = np.divide(1, lengths, out=np.zeros(len(lengths)), where=lengths > 0)
         _, singular, directions = np.linalg.svd(upper * inverses)
@@ -110,13 +111,13 @@ class Design:
 
 
 def _triangle(constant: float, centre: Floats, batch: Batch) -> Floats:
-    pairs = blocks(batch, constant, centre, np.empty(0))
+    pairs = column_blocks(batch, constant, centre, np.empty(0))
     parts = (np.multiply(part, np.sqrt(weights), out=part) for part, weights in pairs)
-    return triangle(parts, len(centre))
+    return r_factor(parts, len(centre))
 
 
 def _deviations(centre: Floats, batch: Batch) -> Floats:
-    pairs = blocks(batch, 0.0, centre, np.empty(0))
+    pairs = column_blocks(batch, 0.0, centre, np.empty(0))
     return reduce(np.add, (np.array([z @ w, np.abs(z) @ w, (z * z) @ w]) for z, w in pairs))
 
 

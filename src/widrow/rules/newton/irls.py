@@ -9,6 +9,7 @@ import numpy as np
 
 from widrow.arrays import Floats
 from widrow.jit import kernel
+from widrow.jit.math import copy
 from widrow.losses import LogLoss, Poisson, Squared
 from widrow.rules.base import Progress
 from widrow.rules.core.objective import WIDE_PRIOR
@@ -17,8 +18,7 @@ from widrow.rules.core.scalers import Centred, Scaled, Scaler
 from widrow.rules.core.shards import Shards, Whole, one_blas_thread, tally
 from widrow.rules.newton.hessian import Design, Sums, Whitening
 from widrow.rules.newton.newton import OnlineNewton
-from widrow.rules.rls.statistics import MASS, RSS, insert_rows
-from widrow.rules.rls.udu import RankTolerance
+from widrow.rules.rls.statistics import insert_rows
 
 _SAMPLE_ROWS = 300
 """For each weight. Of many more rows, such a sample takes the search most of the way."""
@@ -214,7 +214,7 @@ def _rounds(learner: OnlineNewton, rows: Shards) -> Iterator[Progress]:
     if learner.anchored:
         learner.origin[:, 0] = np.median(rows.fold(_middle, np.append))
     design, means, varying = _prepared(learner, rows)
-    mass = float(learner.optimum.totals[0, MASS])
+    mass = float(learner.optimum.of(0).weight_sum)
 
     found, steps = searches(design, min(learner.prior, WIDE_PRIOR), varying, mass), 0
     for _ in islice(zip_longest(*(search.steps() for search in found)), _MOST_STEPS):
@@ -250,7 +250,7 @@ def _prepared(learner: OnlineNewton, rows: Shards) -> tuple[Design, Floats, int]
     mass, count, fractions = counts = rows.fold(_tally, operator.add)
     variances[0], learner.rows[0] = learner.constant, count
     for k in range(len(learner.origin)):
-        learner.optimum.of(k).shift[:], learner.optimum.totals[k, MASS:] = shift, counts
+        learner.optimum.of(k).shift[:], learner.optimum.totals[k, -3:] = shift, counts
     origins, has_units = learner.origin[:, 0].copy(), isinstance(learner.scaler, Scaled)
     design = Design(rows, learner.loss, learner.constant, shift + means, origins, has_units)
     if isinstance(learner.scaler, Centred) and (fractions or mass != count):
@@ -266,10 +266,10 @@ def _settle(learner: OnlineNewton, found: list[Search], means: Floats, is_optimu
     rows += rows[..., :1] * means
     for k, search in enumerate(found):
         insert_rows(learner.optimum, k, rows[k], np.zeros(rows.shape[1]))
-        learner.optimum.totals[k, RSS] = 2 * search.point.cost
+        learner.optimum.of(k).rss = 2 * search.point.cost
     _insert(learner, rows)
-    uppers = factors.uppers[..., : weights.shape[1]]
-    factors.thetas[:] = weights + np.einsum("kij,kj->ki", uppers, weights)
+    for k, w in enumerate(weights):
+        factors.thetas[k] = factors.of(k).unit_upper() @ w
     learner.fitted_at[:] = learner.rows[0], learner.rows[0] if is_optimum else -1
 
 
@@ -286,4 +286,5 @@ def _insert(learner: OnlineNewton, rows: Floats) -> None:
         learner.add_prior(j)
     for k in range(len(rows)):
         for row in rows[k]:
-            learner.factors.of(k).insert(row, 0.0, 1.0, 0.0, RankTolerance(0.0))
+            copy(row, learner._z)
+            learner.factors.of(k).update(learner._z, learner._z, 0.0, 1.0)

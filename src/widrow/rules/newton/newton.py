@@ -10,6 +10,7 @@ import numpy as np
 from widrow.arrays import Floats, Integers
 from widrow.jit import inline, noinline
 from widrow.jit.math import copy
+from widrow.linalg.udu import UDUStack, copy_row, padded_rows
 from widrow.losses import LogLoss, Loss, Poisson, Squared, implicit_step, smooth_loss
 from widrow.persist.schema import saved
 from widrow.rules.base import Epochs, Progress, Rule
@@ -18,10 +19,9 @@ from widrow.rules.core.objective import WIDE_PRIOR, Cost
 from widrow.rules.core.rows import Batch, Row, is_usable
 from widrow.rules.core.scalers import Scaler, scaler_for, unscale_all
 from widrow.rules.core.shards import Shards, Whole
+from widrow.rules.rls.base import check_size
 from widrow.rules.rls.covariance import Covariance
 from widrow.rules.rls.statistics import StatsStack
-from widrow.rules.rls.udu import Factors, RankTolerance
-from widrow.rules.rls.udu_simd import Reduction
 from widrow.settings import optional, validate
 
 
@@ -32,20 +32,27 @@ class OnlineNewton(LinearLearner):
     scaler: Scaler = field(metadata=saved("scaler"))
     prior: float
     matches_moments: bool
-    factors: Factors = field(metadata=saved("precision"))
+    factors: UDUStack = field(metadata=saved("precision"))
     optimum: StatsStack = field(metadata=saved("fit_hessian"))
     """The curvature that a fit ended with, free of the prior."""
     fitted_at: Integers = field(metadata=saved("fitted_at"))
     """The row count for as long as the weights are that fit's; the same if it found an optimum."""
     applied: Floats = field(metadata=saved("prior_variances"))
     """The variance that each feature's prior stands for. The prior only ever tightens."""
-    _reduction: Reduction
+    _row: Floats
+    _z: Floats
+    """A copy of the row, for the factor to overwrite."""
+    _u: Floats
+    """Each output's forward substitution of the row."""
+    _moments: Floats
+    """The mean and the variance of each output's score for the row."""
     _weights: Floats
 
     def __init__(self, problem: Problem, loss: Loss) -> None:
         super().__init__(problem, loss)
         features, outputs = problem.features, problem.outputs
-        self.factors = Factors.start(problem, "Newton")
+        check_size(problem, "Newton")
+        self.factors = UDUStack.start(outputs, 1 + features)
         self.factors.diagonals[:, 0] = wide = WIDE_PRIOR / problem.spread**2
         self.scaler = scaler_for(features, scale=problem.standardize, centre=problem.intercept)
         # Under a wide prior an early Poisson step can overshoot a millionfold.
@@ -54,17 +61,25 @@ class OnlineNewton(LinearLearner):
         self.optimum = StatsStack.start(outputs, 1 + features)
         self.fitted_at = np.full(2, -1)
         self.applied = np.zeros(features)
-        self._reduction = Reduction.start(outputs, 1 + features)
+        self._row, self._z = padded_rows(2, 1 + features)
+        self._u, self._moments = problem.zeros(), problem.zeros(2)
         self._weights = problem.zeros()
 
     @inline
     def predict(self, x: Row, scores: Floats) -> None:
         self.stage(x)
         for k in range(len(scores)):
-            self._reduction.look(self.factors.of(k), k)
-            m, v = self._reduction.looks[k, 0], self._reduction.looks[k, 1]
+            m, v = self.score_moments(k)
             caution = math.sqrt(1 + math.pi * v / 8) if self.is_moderating() else 1.0
             scores[k] = self.origin[k, 0] + m / caution
+
+    @inline
+    def score_moments(self, k: int) -> tuple[float, float]:
+        """Return the mean and the variance of output k's score for the staged row."""
+        copy_row(self._row, self._z)
+        m, v = self.factors.of(k).forward_substitute(self._z, self._u[k])
+        self._moments[k, 0], self._moments[k, 1] = m, v
+        return m, v
 
     @inline
     def is_moderating(self) -> bool:
@@ -74,7 +89,7 @@ class OnlineNewton(LinearLearner):
     def predict_all(self, batch: Batch) -> None:
         is_linear = not self.is_moderating()  # one solve then serves all rows, at O(features) each
         for k in range(len(self.origin) if is_linear else 0):
-            self.factors.of(k).substitute(self._weights[k])
+            self.factors.of(k).back_substitute(self._weights[k])
         for i in range(len(batch.scores)):
             x, scores = batch.rows.row(i), batch.scores[i]
             if not is_usable(x):
@@ -91,21 +106,22 @@ class OnlineNewton(LinearLearner):
     @inline
     def update(self, x: Row, targets: Floats, weight: float, scores: Floats) -> None:
         self.scaler.measure(x)
-        is_stale, reduction = self.is_prior_loose() or self.rows[0] == 1, self._reduction
+        is_stale = self.is_prior_loose() or self.rows[0] == 1
         if is_stale:
             self.tighten_prior(x)
         for k in range(len(scores)):
             factor, y, done = self.factors.of(k), targets[k] - self.origin[k, 0], 0.0
             while done < weight:  # a heavy row goes in as parts of 1, 1, 2, 4, ...
                 if is_stale or done > 0:
-                    reduction.look(factor, k)
-                m, v = reduction.looks[k, 0], reduction.looks[k, 1]
+                    self.score_moments(k)
+                m, v = self._moments[k, 0], self._moments[k, 1]
                 reached = min(weight, max(1.0, 2 * done))
                 part, done = reached - done, reached
                 g, rho = self.news(m, v, y)
                 rho = max(rho, 1e-12 * abs(g))
                 if rho > 1e-100 and part > 1e-200:
-                    reduction.insert(factor, k, m + v * g + g / rho, part * rho)
+                    copy_row(self._row, self._z)
+                    factor.update(self._z, self._u[k], m + v * g + g / rho, part * rho)
 
     @inline
     def news(self, m: float, v: float, y: float) -> tuple[float, float]:
@@ -118,7 +134,7 @@ class OnlineNewton(LinearLearner):
     @inline
     def is_due(self, j: int) -> bool:
         """Whether feature j has outgrown its prior. Whole-number data can't tie with e."""
-        is_used = (self.applied[j] != 0) | (self._reduction.row[1 + j] != 0)
+        is_used = (self.applied[j] != 0) | (self._row[1 + j] != 0)
         return bool((self.scaler.variance(j) > math.e * self.applied[j]) & is_used)
 
     @inline
@@ -138,23 +154,22 @@ class OnlineNewton(LinearLearner):
 
     @inline
     def add_prior(self, j: int) -> None:
-        variance, z = self.scaler.variance(j), self._reduction.rest[: 1 + len(self.applied)]
+        variance, z = self.scaler.variance(j), self._z
         for k in range(len(self.origin)):
             z[:] = 0.0
             z[1 + j] = 1.0
-            weight = (variance - self.applied[j]) * self.prior
-            self.factors.of(k).insert(z, 0.0, weight, 0.0, RankTolerance(0.0))
+            self.factors.of(k).update(z, z, 0.0, (variance - self.applied[j]) * self.prior)
         self.applied[j] = variance
 
     @inline
     def stage(self, x: Row) -> None:
-        """Put the constant, and then x less the shift, in the reduction's row."""
-        self._reduction.row[0] = self.constant
-        copy(self.scaler.shifted(x).values, self._reduction.row[1:])
+        """Put the constant, and then x less the shift, in `_row`."""
+        self._row[0] = self.constant
+        copy(self.scaler.shifted(x).values, self._row[1:])
 
     @inline
     def coefficients(self, k: int, w: Floats) -> None:
-        self.factors.of(k).substitute(w)
+        self.factors.of(k).back_substitute(w)
         self.scaler.unshift(w)
 
     def reference_row(self) -> Floats | None:

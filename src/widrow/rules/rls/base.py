@@ -1,4 +1,4 @@
-"""What the learners of exact least squares share: all that follows from their `SufficientStats`."""
+"""What the least-squares learners share: the weights and predictions that their statistics give."""
 
 import math
 from dataclasses import dataclass, field
@@ -6,28 +6,45 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from widrow.arrays import Floats, Integers
-from widrow.jit import inline
+from widrow.errors import InputError
+from widrow.jit import inline, noinline
 from widrow.jit.math import copy
+from widrow.linalg.udu import minimum_norm, padded_rows
+from widrow.linalg.vectors import dot
 from widrow.losses import Squared
 from widrow.persist.schema import saved
 from widrow.rules.core.learner import LinearLearner, Problem
-from widrow.rules.core.rows import Batch, DenseRow, Row, inner, is_usable
+from widrow.rules.core.rows import Batch, DenseRow, Row, is_usable
 from widrow.rules.rls.covariance import Covariance
-from widrow.rules.rls.statistics import ORIGIN, StatsStack, SufficientStats
-from widrow.rules.rls.udu import check_size, least_norm
+from widrow.rules.rls.statistics import StatsStack, SufficientStats
+
+MOST_FEATURES = 2_500
+MOST_CELLS = 100_000_000
+
+
+def check_size(problem: Problem, rule: str) -> None:
+    """Refuse a problem whose factors would be too large."""
+    cells = problem.outputs * (1 + problem.features) ** 2
+    if problem.features > MOST_FEATURES or cells > MOST_CELLS:
+        classes = f" for {problem.outputs:,} classes" if problem.outputs > 1 else ""
+        raise InputError(
+            f"{problem.features:,} features{classes} are too many for {rule}, whose cost"
+            " grows with their square. Use `rule=ImplicitSGD()`, or fewer columns or levels."
+        )
 
 
 @dataclass(init=False)
 class RLSBase(LinearLearner):
-    """A subclass keeps `pile` up to date, in `update` or in `refresh`."""
+    """A subclass keeps `stats` up to date, in `update` or in `refresh`."""
 
     standardize: bool
     l2: float
-    pile: StatsStack = field(metadata=saved("statistics"))
+    stats: StatsStack = field(metadata=saved("statistics"))
+    """One for each output."""
     solutions: Floats = field(metadata=saved("coefficients"))
-    """Each output's bias and weights on the shifted row. A fit refines them past the factor."""
+    """Each output's bias and weights on the shifted row, solved only when they are needed."""
     solved_at: Integers = field(metadata=saved("solved_at"))
-    """The row count at which they were worked out."""
+    """The row count for which each solution holds."""
     _penalized: StatsStack
     _basis: Floats
 
@@ -36,45 +53,32 @@ class RLSBase(LinearLearner):
         super().__init__(problem, Squared(), may_anchor=False)
         width = 1 + problem.features
         self.standardize, self.l2 = problem.standardize, l2
-        self.pile = StatsStack.start(problem.outputs, width)
+        self.stats = StatsStack.start(problem.outputs, width)
         self.solutions = problem.zeros()
         self.solved_at = np.full(problem.outputs, -1)
         self._penalized = StatsStack.start(int(l2 > 0), width)
-        self._basis = np.zeros((width, width))
-
-    def reference_row(self) -> Floats:
-        return self.pile.of(0).shift[1:]
+        self._basis = padded_rows(width, width)
 
     @inline
     def refresh(self) -> None:
         """Catch up on work that `update` has put off."""
 
-    @property
-    def dense_width(self) -> int:
-        return len(self._basis) - 1
-
     @inline
-    def penalty_now(self) -> float:
+    def current_l2(self) -> float:
         return self.l2
 
     @inline
     def predict(self, x: Row, scores: Floats) -> None:
+        """A row in the span of those learned needs no weights: its score is u·θ."""
         self.refresh()
         for k in range(len(scores)):
-            squares, m, in_span = self.pile.of(k), 0.0, False
+            stats = self.stats.of(k)
             if not self.l2:
-                m, _, in_span = squares.factor.look(
-                    squares.shifted(x, self.constant).values, squares
-                )
-            scores[k] = squares.totals[ORIGIN] + m if in_span else self.by_weights(x, k)
-
-    @inline
-    def by_weights(self, x: Row, k: int) -> float:
-        if self.solved_at[k] != self.rows[0]:
-            self.work_out(k)
-        squares, w = self.pile.of(k), self.solutions[k]
-        product = DenseRow(x.values).dot_about(squares.shift[1:], w[1:])
-        return float(squares.totals[ORIGIN] + (self.constant * w[0] + product))
+                z, u = stats.scratch[0], stats.scratch[1]
+                stats.write_row(x, self.constant, z)
+                scores[k] = stats.target_shift + stats.factor.forward_substitute(z, u)[0]
+            if self.l2 or not stats.spans(stats.scratch[1], 1.0, 1.0):
+                scores[k] = self.score_by_weights(x, k)
 
     @inline
     def predict_all(self, batch: Batch) -> None:
@@ -87,40 +91,83 @@ class RLSBase(LinearLearner):
                 self.predict(x, scores)
             else:  # one solve serves all the rows, at O(features) each
                 for k in range(len(scores)):
-                    scores[k] = self.by_weights(x, k)
+                    scores[k] = self.score_by_weights(x, k)
 
     @inline
-    def work_out(self, k: int) -> None:
-        least_norm(self.solvable(k).factor, self.standardize, self.solutions[k], self._basis)
+    def score_by_weights(self, x: Row, k: int) -> float:
+        if self.solved_at[k] != self.rows[0]:
+            self.solve(k)
+        stats, w = self.stats.of(k), self.solutions[k]
+        product = DenseRow(x.values).dot_about(stats.shift[1:], w[1:])
+        return float(stats.target_shift + (self.constant * w[0] + product))
+
+    @noinline
+    def solve(self, k: int) -> None:
+        minimum_norm(self.penalized(k).factor, self.standardize, self.solutions[k], self._basis)
         self.solved_at[k] = self.rows[0]
 
     @inline
-    def solvable(self, k: int) -> SufficientStats:
-        """Return output k's squares, or a copy that has the penalty too."""
+    def penalized(self, k: int) -> SufficientStats:
+        """Return output k's statistics or, if there is a penalty, a copy that includes it."""
         if not self.l2:
-            return self.pile.of(k)
-        self._penalized.put(0, self.pile, k)
-        self._penalized.of(0).penalize(self.penalty_now(), self.standardize)
+            return self.stats.of(k)
+        self._penalized.put(0, self.stats, k)
+        self._penalized.of(0).penalize(self.current_l2(), self.standardize)
         return self._penalized.of(0)
 
     @inline
     def coefficients(self, k: int, w: Floats) -> None:
         self.refresh()
         if self.solved_at[k] != self.rows[0]:
-            self.work_out(k)
-        squares = self.pile.of(k)
+            self.solve(k)
+        stats = self.stats.of(k)
         copy(self.solutions[k], w)
-        w[0] += squares.totals[ORIGIN] - inner(w, squares.shift)
+        w[0] += stats.target_shift - dot(w, stats.shift)
+
+    @property
+    def dense_width(self) -> int:
+        return len(self._basis) - 1
+
+    def reference_row(self) -> Floats:
+        return self.stats.of(0).shift[1:]
 
     def covariance(self) -> Covariance:
-        return Covariance.of(self.pile)
+        return Covariance.of(self.stats)
 
     def no_std_errors_reason(self) -> str:
         return "A penalty biases the weights, so they have no error bars." if self.l2 else ""
 
     def r_squared(self) -> float:
-        return self.pile.of(0).explained(self.solutions[0])
+        return self.stats.of(0).r_squared(self.solutions[0])
 
     def negate_output(self, k: int) -> None:
-        self.pile.negate(k)
-        self.solved_at[k] = -1
+        stats = self.stats.of(k)
+        stats.factor.theta[:] *= -1
+        stats.target_shift, self.solved_at[k] = -stats.target_shift, -1
+
+
+@dataclass(init=False)
+class GrowingWindow(RLSBase):
+    """A learner of all the rows so far. It keeps none, so it prepares for a class yet to come."""
+
+    unseen_class: StatsStack = field(metadata=saved("unseen_class"))
+    """The statistics of a target that is always −1. Empty if the bias alone can fit that."""
+
+    def __init__(self, problem: Problem, rule: str, l2: float = 0.0) -> None:
+        super().__init__(problem, rule, l2)
+        is_needed = problem.classifies and not problem.intercept
+        self.unseen_class = StatsStack.start(int(is_needed), 1 + problem.features)
+
+    @inline
+    def add_row(self, x: Row, targets: Floats, weight: float, forgetting: float) -> None:
+        for k in range(len(targets)):
+            self.stats.of(k).add(x, targets[k], weight, self.constant, forgetting)
+        for k in range(self.unseen_class.size()):
+            self.unseen_class.of(k).add(x, -1.0, weight, self.constant, forgetting)
+
+    def add_class(self, k: int) -> None:
+        # Every earlier row had the target −1 for this class.
+        self.stats.put(k, self.stats if self.constant else self.unseen_class, 0)
+        if self.constant:
+            stats = self.stats.of(k)
+            stats.factor.theta[:], stats.target_shift, stats.rss = 0.0, -1.0, 0.0

@@ -1,7 +1,8 @@
-"""Least squares on all rows at once: QR on blocks, then iterative refinement.
+"""Least squares on all rows at once: Householder QR, then iterative refinement.
 
 QR leaves an error that grows with the square of the condition number when the residuals are
-large. Refinement removes it, by correcting for the gradient ZᵀWr, summed in doubled precision.
+large. Refinement removes it: w ← w + (ZᵀWZ)⁻¹·ZᵀWr, where the residuals r and the sum are in
+double-double precision, and the factor from QR does the solving.
 """
 
 import math
@@ -13,42 +14,43 @@ import numpy as np
 from widrow.arrays import Floats
 from widrow.jit import kernel
 from widrow.jit.simd import LANES, add_product, aligned_zeros, load, store, total, zeros_like
+from widrow.linalg.qr import joined_r_factor, r_factor
+from widrow.linalg.udu import UDU, minimum_norm
 from widrow.rules.base import Progress
 from widrow.rules.core.learner import write_coefficients
-from widrow.rules.core.rows import Batch, as_dense
+from widrow.rules.core.rows import Batch, as_dense, dense_parts, is_usable
 from widrow.rules.core.shards import Shards, earlier, one_blas_thread, tally
-from widrow.rules.rls.qr import blocks, stacked, triangle
-from widrow.rules.rls.rls import LeastSquares
-from widrow.rules.rls.statistics import ORIGIN, RSS, insert_rows
-from widrow.rules.rls.udu import Factor, least_norm
+from widrow.rules.rls.base import GrowingWindow
+from widrow.rules.rls.statistics import insert_rows
 
-_MOST_ROUNDS = 6
-_SETTLED = 1e-11
+_BLOCK_ROWS = 1544  # not a power of two, or a block's columns would share cache sets
+_MOST_REFINEMENTS = 6
+_CONVERGED = 1e-11
 """After a correction of this relative size, the next would be about its square."""
 
 Pair = tuple[Floats, Floats]
 
 
-def fit(learner: LeastSquares, rows: Shards) -> Iterator[Progress]:
+def least_squares(learner: GrowingWindow, rows: Shards) -> Iterator[Progress]:
     """Bring a fresh learner to where these rows would."""
     with one_blas_thread():
-        cost = _solve(learner, rows)
+        _factorize(learner, rows)
+        cost = _refine(learner, rows) / 2 / float(learner.stats.of(0).weight_sum)
     yield Progress(cost, converged=True, message="Solved by QR.")
 
 
-def _solve(learner: LeastSquares, rows: Shards) -> float:
-    pile, width = learner.pile, learner.solutions.shape[1]
-    outputs = [(each, k) for each in (pile, learner.unseen) for k in range(len(each.totals))]
-    shift, origins = np.zeros(width), np.zeros(len(outputs))
+def _factorize(learner: GrowingWindow, rows: Shards) -> None:
+    width, stacks = learner.solutions.shape[1], (learner.stats, learner.unseen_class)
+    outputs = [(stack, k) for stack in stacks for k in range(stack.size())]
+    shift, target_shifts = np.zeros(width), np.zeros(len(outputs))
     if learner.constant:
-        shift[1:], origins[:] = rows.fold(partial(first_row, width - 1), earlier)
-    upper, counts = rows.fold(partial(_factor, learner.constant, shift, origins), _join_factors)
-    for column, (each, k) in enumerate(outputs):
-        each.of(k).shift[:], each.totals[k] = shift, (origins[column], 0.0, *counts)
-        insert_rows(each, k, upper[:, :width].copy(), upper[:, width + column].copy())
+        shift[1:], target_shifts[:] = rows.fold(partial(first_row, width - 1), earlier)
+    upper, counts = rows.fold(partial(_qr, learner.constant, shift, target_shifts), _join_qr)
+    for column, (stack, k) in enumerate(outputs):
+        stack.of(k).shift[:], stack.totals[k] = shift, (target_shifts[column], 0.0, *counts)
+        insert_rows(stack, k, upper[:, :width].copy(), upper[:, width + column].copy())
     learner.rows[0] = counts[1]
     write_coefficients(learner, np.empty_like(learner.solutions))
-    return _refine(learner, rows) / 2 / float(counts[0])
 
 
 def first_row(features: int, batch: Batch) -> tuple[Floats, ...]:
@@ -60,8 +62,55 @@ def first_row(features: int, batch: Batch) -> tuple[Floats, ...]:
     return ()
 
 
-def _factor(constant: float, shift: Floats, origins: Floats, batch: Batch) -> Pair:
-    """Return the triangle of a batch's weighted rows and targets, and their `tally`."""
+def column_blocks(
+    batch: Batch, constant: float, shift: Floats, target_shifts: Floats
+) -> Iterator[tuple[Floats, Floats]]:
+    """Yield blocks of columns × rows, and the rows' weights. The next block overwrites them.
+
+    The columns are the constant, x less `shift[1:]`, and the shifted targets, of which any past
+    the batch's own is -1. A row that isn't learned, or is past the end, is all zeros.
+    """
+    columns, weights = (
+        aligned_zeros(len(shift) + len(target_shifts), _BLOCK_ROWS),
+        aligned_zeros(1, _BLOCK_ROWS)[0],
+    )
+    for _, part in dense_parts(batch, len(shift) - 1, _BLOCK_ROWS):
+        transpose = _transpose.bind(
+            part, constant, shift, target_shifts, columns, weights, then=(0,)
+        )
+        for start in range(0, len(part.scores), _BLOCK_ROWS):
+            transpose(start)
+            yield columns, weights
+
+
+@kernel
+def _transpose(
+    batch: Batch,
+    constant: float,
+    shift: Floats,
+    target_shifts: Floats,
+    columns: Floats,
+    weights: Floats,
+    start: int,
+) -> None:
+    features, targets = columns[1 : len(shift)], columns[len(shift) :]
+    for r in range(len(weights)):
+        i = start + r
+        is_learned = i < len(batch.scores) and is_usable(batch.rows.row(i))
+        weights[r] = batch.weight(i) if is_learned else 0.0
+        if weights[r] == 0:
+            columns[:, r] = 0.0
+            continue
+        x, y = batch.rows.row(i).values, batch.targets[i]
+        columns[0, r] = constant
+        for j in range(len(x)):
+            features[j, r] = x[j] - shift[1 + j]
+        for k in range(len(target_shifts)):
+            targets[k, r] = (y[k] if k < len(y) else -1.0) - target_shifts[k]
+
+
+def _qr(constant: float, shift: Floats, target_shifts: Floats, batch: Batch) -> Pair:
+    """Return R for a batch's weighted rows and targets, and their `tally`."""
     counts = np.zeros(3)
 
     def weighted(columns: Floats, weights: Floats) -> Floats:
@@ -72,21 +121,22 @@ def _factor(constant: float, shift: Floats, origins: Floats, batch: Batch) -> Pa
             else columns
         )
 
-    parts = (weighted(*block) for block in blocks(batch, constant, shift, origins))
-    return triangle(parts, len(shift) + len(origins)), counts
+    parts = (weighted(*block) for block in column_blocks(batch, constant, shift, target_shifts))
+    return r_factor(parts, len(shift) + len(target_shifts)), counts
 
 
-def _join_factors(first: Pair, second: Pair) -> Pair:
-    return stacked(first[0], second[0]), first[1] + second[1]
+def _join_qr(first: Pair, second: Pair) -> Pair:
+    return joined_r_factor(first[0], second[0]), first[1] + second[1]
 
 
-def _refine(learner: LeastSquares, rows: Shards) -> float:
+def _refine(learner: GrowingWindow, rows: Shards) -> float:
     """Correct `solutions` until that gains nothing. Return twice the sum of the costs."""
-    pile, (outputs, width) = learner.pile, learner.solutions.shape
-    squares, last_size = pile.of(0), math.inf
-    lengths, steps = np.sqrt(squares.energies), np.zeros((outputs, width))
-    for _ in range(_MOST_ROUNDS):
-        at = learner.constant, squares.shift, pile.totals[:, ORIGIN].copy(), learner.solutions
+    (outputs, width), last_size = learner.solutions.shape, math.inf
+    stats = [learner.stats.of(k) for k in range(outputs)]
+    target_shifts = np.array([each.target_shift for each in stats])
+    lengths, steps = np.sqrt(stats[0].energies), np.zeros((outputs, width))
+    for _ in range(_MOST_REFINEMENTS):
+        at = learner.constant, stats[0].shift, target_shifts, learner.solutions
         sums, costs = rows.fold(partial(_gradient, *at), _join_gradients)
         gradients = np.reshape(list(map(math.fsum, sums.tolist())), (outputs, width))
         _solve_steps(learner, gradients, steps, costs)
@@ -95,18 +145,20 @@ def _refine(learner: LeastSquares, rows: Shards) -> float:
             break
         learner.solutions += steps
         costs = np.maximum(costs - (steps * gradients).sum(axis=1), 0.0)
-        if size <= _SETTLED * np.linalg.norm(learner.solutions * lengths):
+        if size <= _CONVERGED * np.linalg.norm(learner.solutions * lengths):
             break
         last_size = float(size)
-    if not learner.l2:
-        pile.totals[:, RSS] = costs
+    for each, cost in zip(stats, costs, strict=True):
+        each.rss = each.rss if learner.l2 else cost
     return float(costs.sum())
 
 
-def _gradient(constant: float, shift: Floats, origins: Floats, w: Floats, batch: Batch) -> Pair:
+def _gradient(
+    constant: float, shift: Floats, target_shifts: Floats, w: Floats, batch: Batch
+) -> Pair:
     """Return a row of terms for each entry of the gradient, and each output's Σ W·r²."""
     sums, costs = aligned_zeros(w.size, 2 * LANES), np.zeros(len(w))
-    for block in blocks(batch, constant, shift, origins):
+    for block in column_blocks(batch, constant, shift, target_shifts):
         _add_gradient(*block, w, sums, costs)
     return sums, costs
 
@@ -149,18 +201,16 @@ def _add_gradient(columns: Floats, weights: Floats, w: Floats, sums: Floats, cos
 
 
 @kernel
-def _solve_steps(learner: LeastSquares, gradients: Floats, steps: Floats, costs: Floats) -> None:
+def _solve_steps(learner: GrowingWindow, gradients: Floats, steps: Floats, costs: Floats) -> None:
     """Take the penalty into the gradients and costs. Then write each output's Newton step."""
     for k in range(len(steps)):
-        g, w, left = gradients[k], learner.solutions[k], learner.pile.of(k).scratch[0]
+        stats, g, w = learner.stats.of(k), gradients[k], learner.solutions[k]
+        (upper, pivots, _), z, u = learner.penalized(k).factor, stats.scratch[0], stats.scratch[1]
         for j in range(len(g)):
-            penalty = learner.pile.of(k).penalty(j, learner.l2, learner.standardize) if j else 0.0
-            g[j] -= penalty * w[j]
+            penalty = stats.penalty(j, learner.l2, learner.standardize) if j else 0.0
+            z[j] = g[j] = g[j] - penalty * w[j]
             costs[k] += penalty * w[j] ** 2
-            left[j] = g[j]
-        upper, pivots, _ = learner.solvable(k).factor
+        UDU(upper, pivots, g).forward_substitute(z, u)
         for j in range(len(g)):
-            u, left[j] = left[j], left[j] / pivots[j] if pivots[j] else 0.0
-            for i in range(j + 1, len(g)):
-                left[i] -= u * upper[j, i]
-        least_norm(Factor(upper, pivots, left), learner.standardize, steps[k], learner._basis)
+            u[j] = u[j] / pivots[j] if pivots[j] else 0.0
+        minimum_norm(UDU(upper, pivots, u), learner.standardize, steps[k], learner._basis)

@@ -1,8 +1,11 @@
-"""The variances of least-squares and maximum-likelihood estimates.
+"""The covariance of least-squares and maximum-likelihood estimates.
 
-Everything is asked of a *contrast*: a blend c·w of the bias and weights. That covers a weight,
-a level against its reference, and a prediction. With A = UᵀDU, its variance is the noise's
-times cᵀA⁻¹c; or, where rows fade, times cᵀA⁻¹BA⁻¹c, with B the same sum under squared fading.
+Everything is asked of a *contrast*: a linear combination c·w of the bias and weights. That covers
+a weight, a level against its reference, and a prediction. With A = ZᵀWZ = UᵀDU,
+
+    var(c·w) = σ²·cᵀA⁻¹c,   or under forgetting the sandwich   σ²·cᵀA⁻¹BA⁻¹c,
+
+where B is the same sum as A with the forgetting factor squared.
 """
 
 import math
@@ -11,12 +14,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from widrow.arrays import Floats
-from widrow.jit import Record, inline, kernel, noinline
+from widrow.jit import Record, elements, inline, kernel, noinline
 from widrow.jit.math import copy, flushed
+from widrow.linalg.udu import UDU, padded_rows
+from widrow.linalg.vectors import dot
 from widrow.persist.schema import saved
-from widrow.rules.core.rows import inner
-from widrow.rules.rls.statistics import COUNT, FRACTIONS, MASS, RSS, StatsStack
-from widrow.rules.rls.udu import WIND_UP, Factor
+from widrow.rules.rls.statistics import PIVOT_FLOOR, StatsStack
 
 
 @dataclass
@@ -26,106 +29,109 @@ class SandwichMeat(Record):
     sums: Floats = field(metadata=saved("sums"))
     """On and above the diagonal."""
     means: Floats = field(metadata=saved("means"))
-    mass_and_count: Floats = field(metadata=saved("weight_and_count"))
+    totals: Floats = field(metadata=saved("weight_and_count"))
+
+    weight_sum, count = elements("totals", 2)
 
     @classmethod
     def start(cls, width: int) -> "SandwichMeat":
+        """A width of 0 stands for B = A."""
         return cls(np.zeros((width, width)), np.zeros(width), np.zeros(2))
 
     @inline
+    def is_kept(self) -> bool:
+        return len(self.means) > 0
+
+    @noinline
     def add(self, z: Floats, weight: float, forgetting: float) -> None:
-        """Spoils z."""
-        kept, totals = forgetting**2, self.mass_and_count
-        earlier = kept * totals[0]
-        totals[0], totals[1] = earlier + weight, kept * totals[1] + 1
-        share = weight / totals[0]
-        for j in range(len(z)):
+        """B ← forgetting²·B + weight·z·zᵀ, by Welford's update. It overwrites z."""
+        kept, width = forgetting**2, len(self.means)
+        earlier = kept * self.weight_sum
+        self.weight_sum, self.count = earlier + weight, kept * self.count + 1
+        share = weight / self.weight_sum
+        for j in range(width):
             z[j] -= self.means[j]
             self.means[j] = flushed(self.means[j] + share * z[j])
-        for k in range(len(z)):
+        for k in range(width):
             row, rest, gain = self.sums[k, k:], z[k:], earlier * share * z[k]
             for j in range(len(row)):
                 row[j] = flushed(kept * row[j] + gain * rest[j])
 
-    @inline
-    def form(self, h: Floats) -> tuple[float, float]:
-        """Return hᵀBh, and the size of its terms."""
-        total, size = self.mass_and_count[0] * inner(h, self.means) ** 2, 0.0
+    @noinline
+    def quadratic_form(self, h: Floats) -> tuple[float, float]:
+        """Return hᵀBh, and the sum of its diagonal terms, which bounds its rounding."""
+        total, size = self.weight_sum * dot(h, self.means) ** 2, 0.0
         for k in range(len(h)):
-            total += h[k] * (2 * inner(h[k:], self.sums[k, k:]) - h[k] * self.sums[k, k])
+            total += h[k] * (2 * dot(h[k:], self.sums[k, k:]) - h[k] * self.sums[k, k])
             size += h[k] ** 2 * self.sums[k, k]
         return total, size
 
 
 @dataclass
 class Covariance(Record):
-    """A view of what a learner knows about its own errors."""
+    """A view of a learner's statistics, which gives the variances of its estimates."""
 
-    pile: StatsStack
-    scatter: SandwichMeat
-    """Empty unless rows fade."""
+    stats: StatsStack
+    meat: SandwichMeat
     has_noise: bool
-    """Whether the residuals give the noise's variance. If not, the loss has fixed it at 1."""
-    _rows: Floats
+    """Whether the residuals give σ². If not, the likelihood fixes it at 1."""
+    _scratch: Floats
     takes_counts: bool = True
     """Whether weights that are all whole count rows. Any others are precisions."""
 
     @classmethod
-    def of(cls, pile: StatsStack, *, has_noise: bool = True) -> "Covariance":
-        return cls(pile, SandwichMeat.start(0), has_noise, np.zeros((2, pile.uppers.shape[1])))
+    def of(cls, stats: StatsStack, *, has_noise: bool = True) -> "Covariance":
+        return cls(stats, SandwichMeat.start(0), has_noise, padded_rows(2, stats.uppers.shape[1]))
 
     @noinline
     def noise(self, k: int) -> tuple[float, float, int]:
-        """Return output k's noise variance, its degrees of freedom, and the rank."""
-        squares, rank, used = self.pile.of(k), 0, 0.0
-        (upper, pivots, _), totals, fades = squares.factor, squares.totals, len(self.scatter.means)
+        """Return output k's σ², its degrees of freedom, and the rank."""
+        stats, rank, trace = self.stats.of(k), 0, 0.0
+        upper, pivots, _ = stats.factor
         for j in range(len(pivots)):
             rank += pivots[j] > 0
-            if fades and pivots[j] > 0:  # the trace of A⁻¹B
-                unit, h = self._rows
+            if self.meat.is_kept() and pivots[j] > 0:  # add a term of the trace of A⁻¹B
+                unit, h = self._scratch[0], self._scratch[1, : len(pivots)]
                 unit[:] = 0.0
                 unit[j] = 1.0
-                Factor(upper, pivots, unit).substitute(h)
-                used += self.scatter.form(h)[0] / pivots[j]
+                UDU(upper, pivots, unit).back_substitute(h)
+                trace += self.meat.quadratic_form(h)[0] / pivots[j]
         if not self.has_noise:
             return 1.0, math.inf, rank
-        are_counts = self.takes_counts and totals[FRACTIONS] == 0
-        size = totals[MASS] if are_counts else totals[COUNT]
-        left = freedom = size - rank
-        if fades and size > 0:
-            left, freedom = (
-                size - used,
-                size**2 / self.scatter.mass_and_count[1 - are_counts] - rank,
-            )
-        is_known = freedom > 0 and left > 0
-        return (totals[RSS] / left, freedom, rank) if is_known else (math.nan, math.nan, rank)
+        are_counts = self.takes_counts and stats.fractional_weights == 0
+        rows = stats.weight_sum if are_counts else stats.count
+        divisor = freedom = rows - rank
+        if self.meat.is_kept() and rows > 0:  # the freedom comes from Kish's effective sample size
+            squares = self.meat.weight_sum if are_counts else self.meat.count
+            divisor, freedom = rows - trace, rows**2 / squares - rank
+        is_known = freedom > 0 and divisor > 0
+        return (stats.rss / divisor, freedom, rank) if is_known else (math.nan, math.nan, rank)
 
     @noinline
     def variance(self, k: int, contrast: Floats) -> float:
-        """Return it for a noise of 1: infinite if the rows leave it open, NaN if it has faded."""
-        squares, (z, h) = self.pile.of(k), self._rows
-        upper, pivots, _ = squares.factor
-        v = floored = 0.0
-        for j in range(len(z)):
-            z[j] = contrast[j] - contrast[0] * squares.shift[j]
-        for j in range(len(z)):
-            u, is_empty = z[j], pivots[j] == 0
-            if is_empty and u != 0 and squares.opens(j, u * u / v, squares.totals[MASS]):
-                return math.inf
-            z[j] = 0.0 if is_empty else u / pivots[j]
-            v += u * z[j]
-            floored += u * z[j] if pivots[j] < 2 * WIND_UP * squares.energies[j] else 0.0
-            for i in range(j + 1, len(z)):
-                z[i] -= u * upper[j, i]
-        if len(self.scatter.means) == 0:
-            return v
-        Factor(upper, pivots, z).substitute(h)
-        sandwich, terms = self.scatter.form(h)
-        return sandwich if floored <= 1e-6 * v and sandwich >= 1e-12 * terms else math.nan
+        """Return it for σ² = 1: infinite if it is not estimable, and NaN if its rows have faded."""
+        stats, z, u = self.stats.of(k), self._scratch[0], self._scratch[1]
+        upper, pivots, _ = stats.factor
+        for j in range(len(pivots)):
+            z[j] = contrast[j] - contrast[0] * stats.shift[j]
+        variance = stats.factor.forward_substitute(z, u)[1]
+        if not stats.spans(u, 0.0, stats.weight_sum):
+            return math.inf
+        if not self.meat.is_kept():
+            return variance
+        floored = 0.0  # the part of the variance that comes from pivots at their floor
+        for j in range(len(pivots)):
+            z[j] = u[j] / pivots[j] if pivots[j] else 0.0
+            floored += u[j] * z[j] if pivots[j] < 2 * PIVOT_FLOOR * stats.energies[j] else 0.0
+        h = u[: len(pivots)]
+        UDU(upper, pivots, z).back_substitute(h)  # h = A⁻¹c
+        sandwich, size = self.meat.quadratic_form(h)
+        return sandwich if floored <= 1e-6 * variance and sandwich >= 1e-12 * size else math.nan
 
     @inline
     def row_variance(self, x: Floats, constant: float) -> float:
-        contrast = self.pile.of(0).scratch[0]
+        """Return the `variance` of a row's prediction."""
+        contrast = self.stats.of(0).scratch[0]
         contrast[0] = constant
         copy(x, contrast[1:])
         return self.variance(0, contrast)
@@ -138,8 +144,8 @@ class Covariance(Record):
 
 @kernel
 def _variances(
-    evidence: Covariance, k: int, contrasts: Floats, out: Floats
+    covariance: Covariance, k: int, contrasts: Floats, out: Floats
 ) -> tuple[float, float, int]:
     for i in range(len(out)):
-        out[i] = evidence.variance(k, contrasts[i])
-    return evidence.noise(k)
+        out[i] = covariance.variance(k, contrasts[i])
+    return covariance.noise(k)

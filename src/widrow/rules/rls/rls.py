@@ -1,4 +1,20 @@
-"""Least squares over all the rows so far, which may fade."""
+"""Recursive least squares (RLS), in square-root-free Givens form (QRD-RLS).
+
+The textbook keeps P = (XᵀX)⁻¹ and the weights w, and with a forgetting factor λ does
+
+    k = Px/(λ + xᵀPx),   w ← w + k·(y − w·x),   P ← (P − k·xᵀP)/λ.
+
+That P loses its definiteness to rounding, and needs a made-up start. This keeps its inverse, as
+the factor XᵀX = UᵀDU, which gives the same w and starts from nothing. `linalg/udu.py` has the
+rotations and their source, and `statistics.py` the sums that go with the factor.
+
+    textbook      here
+    P⁻¹           UᵀDU, in `stats.of(k).factor`
+    w             the solution of Uw = θ, found only when it is asked for
+    w·x           u·θ, where Uᵀu = x
+    xᵀPx          Σ u²/D, the leverage
+    λ             `forgetting`
+"""
 
 import math
 from collections.abc import Callable, Iterator
@@ -9,20 +25,23 @@ import numpy as np
 
 from widrow.arrays import Floats, Integers
 from widrow.errors import InputError
-from widrow.jit import inline
+from widrow.jit import elements, inline
+from widrow.jit.simd import LANES, load, store, zeros_like
+from widrow.linalg.udu_blocked import BLOCK_ROWS, RowBlock
+from widrow.linalg.vectors import dot
 from widrow.persist.schema import saved
 from widrow.rules.base import Epochs, Progress, Rule
 from widrow.rules.core.epochs import one_pass
 from widrow.rules.core.learner import Problem
-from widrow.rules.core.rows import Batch, Row, inner, is_usable
+from widrow.rules.core.rows import Batch, Row, is_usable
 from widrow.rules.core.shards import Shards, Whole
 from widrow.rules.fir.base import FilterLearner, FilterSpec
 from widrow.rules.fir.rls import FirRLS
-from widrow.rules.rls.base import RLSBase
+from widrow.rules.rls.base import GrowingWindow, RLSBase
+from widrow.rules.rls.batch import least_squares
 from widrow.rules.rls.covariance import Covariance, SandwichMeat
-from widrow.rules.rls.statistics import ORIGIN, RSS, StatsStack, insert_rows
-from widrow.rules.rls.udu_blocked import BlockedGivens
-from widrow.rules.rls.window import Windowed, in_whole_ticks
+from widrow.rules.rls.statistics import PIVOT_FLOOR, RANK_TOLERANCE, StatsStack, add_energy
+from widrow.rules.rls.window import SlidingWindow, in_whole_ticks
 from widrow.settings import (
     not_negative,
     optional,
@@ -34,132 +53,6 @@ from widrow.settings import (
     whole,
 )
 
-_SWEEP_ROWS = 128  # long enough to repay copying the factor, short enough to redo singly
-
-
-@dataclass(init=False)
-class GrowingWindow(RLSBase):
-    """An exact learner that keeps no rows, and so must be ready for a class yet to come."""
-
-    unseen: StatsStack = field(metadata=saved("unseen_class"))
-    """The fit of the target -1. Empty if a bias can fit that alone."""
-
-    def __init__(self, problem: Problem, rule: str, l2: float = 0.0) -> None:
-        super().__init__(problem, rule, l2)
-        needs_unseen = problem.classifies and not problem.intercept
-        self.unseen = StatsStack.start(int(needs_unseen), 1 + problem.features)
-
-    @inline
-    def add_to_all(self, x: Row, targets: Floats, weight: float, forgetting: float) -> None:
-        for k in range(len(targets) + len(self.unseen.totals)):
-            is_seen = k < len(targets)
-            squares = self.pile.of(k) if is_seen else self.unseen.of(0)
-            squares.add(x, targets[k] if is_seen else -1.0, weight, self.constant, forgetting)
-
-    def add_class(self, k: int) -> None:
-        # Every earlier row had the target -1 for this class.
-        self.pile.put(k, self.pile if self.constant else self.unseen, 0)
-        if self.constant:
-            squares = self.pile.of(k)
-            squares.factor.theta[:], squares.totals[[ORIGIN, RSS]] = 0.0, (-1.0, 0.0)
-
-
-@dataclass(init=False)
-class LeastSquares(GrowingWindow):
-    forgetting: float
-    """For each row."""
-    half_life: float
-    """In the ticks that `elapse` is given. Infinite if time doesn't count."""
-    fading: Floats = field(metadata=saved("decay"))
-    """What time has faded since the last row, and all that has been faded since the first."""
-    clock: Integers = field(metadata=saved("clock"))
-    scatter: SandwichMeat = field(metadata=saved("sandwich_meat"))
-    _sweep: BlockedGivens
-
-    def __init__(self, problem: Problem, forgetting: float, half_life: float, l2: float) -> None:
-        super().__init__(problem, "RLS", l2)
-        needs_scatter = (forgetting < 1 or half_life < math.inf) and not (problem.classifies or l2)
-        self.forgetting, self.half_life = forgetting, half_life
-        self.fading = np.ones(2)
-        self.clock = np.zeros(1, np.int64)
-        self.scatter = SandwichMeat.start((1 + problem.features) * needs_scatter)
-        self._sweep = BlockedGivens.start(1 + problem.features)
-
-    @inline
-    def elapse(self, now: int) -> None:
-        if self.rows[0]:
-            self.fading[0] *= 2 ** ((self.clock[0] - now) / self.half_life)
-        self.clock[0] = now
-
-    @inline
-    def penalty_now(self) -> float:
-        return self.l2 if self.standardize else float(self.l2 * self.fading[1])
-
-    @inline
-    def update(self, x: Row, targets: Floats, weight: float, scores: Floats) -> None:
-        forgetting = self.forgetting * self.fading[0]
-        self.fading[0], self.fading[1] = 1.0, max(forgetting * self.fading[1], 1e-200)
-        self.add_to_all(x, targets, weight, forgetting)
-        if len(self.scatter.means):
-            self.scatter.add(self.pile.of(0).shifted(x, self.constant).values, weight, forgetting)
-
-    @inline
-    def learn(self, batch: Batch) -> int:
-        count = len(batch.scores)
-        for start in range(0, count, _SWEEP_ROWS):
-            stop = min(start + _SWEEP_ROWS, count)
-            row = self.learn_singly(batch, self.sweep(batch, start, stop), stop)
-            if row < stop:
-                return row
-        return count
-
-    @inline
-    def sweep(self, batch: Batch, start: int, stop: int) -> int:
-        """Learn these rows four at a time, if a sweep can. Return the first row left."""
-        end, squares, total = stop - (stop - start) % 4, self.pile.of(0), 0
-        if end == start or self.l2 or len(self.origin) + len(self.unseen.totals) > 1:
-            return start
-        self._sweep.take(squares)
-        for i in range(start, end, 4):
-            learned = self._sweep.absorb(batch, i, self.constant, squares.shift, self.forgetting)
-            if learned < 0:
-                return start
-            total += learned
-        if not math.isfinite(inner(self._sweep.theta, self._sweep.diagonal)):
-            return start
-        if total:
-            self._sweep.give(squares)
-            self.rows[0] += total
-        for i in range(start, end if len(self.scatter.means) else start):
-            x, weight = batch.rows.row(i), batch.weight(i)
-            if weight > 0 and is_usable(x):
-                self.scatter.add(squares.shifted(x, self.constant).values, weight, self.forgetting)
-        return end
-
-    def covariance(self) -> Covariance:
-        return replace(super().covariance(), scatter=self.scatter)
-
-    def merge(self, other: "LeastSquares", outputs: list[int], translation: Floats) -> None:
-        for k, theirs in enumerate(outputs):
-            _add(self.pile, k, other.pile, theirs, translation)
-        for k in range(len(self.unseen.totals)):
-            _add(self.unseen, k, other.unseen, k, translation)
-        self.rows += other.rows
-
-
-def _add(pile: StatsStack, k: int, source: StatsStack, i: int, translation: Floats) -> None:
-    """Insert the rows of another factor. Row 0 holds the means, so it alone feels the shifts."""
-    ours, theirs = pile.of(k), source.of(i)
-    upper, pivots, theta = theirs.factor
-    rows, targets = (np.triu(upper, 1) + np.eye(len(upper))) @ translation, theta.copy()
-    rows[0] += theirs.shift @ translation - ours.shift
-    targets[0] += theirs.totals[ORIGIN] - ours.totals[ORIGIN]
-    ours.totals[RSS:] += theirs.totals[RSS:]
-    insert_rows(pile, k, rows * np.sqrt(pivots)[:, None], targets * np.sqrt(pivots))
-
-
-# Recursive least squares.
-
 
 @dataclass(frozen=True, kw_only=True)
 class RLS(Rule):
@@ -167,7 +60,7 @@ class RLS(Rule):
 
         w = argmin Σ forgetting^age · (y - w·x)² + l2·‖w‖²
 
-    Where the rows leave w open, it has the least norm. To follow a drifting stream, give a
+    Where the rows don't determine w, it has the least norm. To follow a drifting stream, give a
     `half_life`, for forgetting = 2^(-1/half_life), or a `window` of the latest rows. In
     `rolling`, either may be a duration, such as "30d". Costs O(features²) a row, or
     O(features³) with a window or a penalty.
@@ -194,17 +87,15 @@ class RLS(Rule):
             raise InputError(f"RLS takes {names[0]} or {names[1]}, not both.")
 
     @property
-    def _factor(self) -> float:
+    def _forgetting_factor(self) -> float:
         """The forgetting for each row, however it was given."""
         return 2 ** (-1 / self.half_life) if isinstance(self.half_life, float) else self.forgetting
 
     def can_merge(self) -> bool:
         return self == RLS(l2=self.l2)
 
-    def shard_solver(self) -> Callable[[LeastSquares, Shards], Iterator[Progress]] | None:
-        from widrow.rules.rls.batch import fit  # LAPACK is slow to import
-
-        return fit if self.can_merge() else None
+    def shard_solver(self) -> Callable[[GrowingWindow, Shards], Iterator[Progress]] | None:
+        return least_squares if self.can_merge() else None
 
     def penalizes_products(self) -> bool:
         return self.l2 > 0
@@ -216,19 +107,17 @@ class RLS(Rule):
     def start(self, problem: Problem) -> RLSBase:
         ticks = self._ticks(problem.tick)
         if self.window is None:
-            return LeastSquares(problem, self._factor, ticks or math.inf, self.l2)
+            return RLSLearner(problem, self._forgetting_factor, ticks or math.inf, self.l2)
         span = self.window if isinstance(self.window, int) else in_whole_ticks(ticks or 0.0)
-        return Windowed(problem, span, ticks is not None, self.l2)
+        return SlidingWindow(problem, span, ticks is not None, self.l2)
 
     def start_filter(self, spec: FilterSpec) -> FilterLearner | None:
         self._ticks(None)
-        return None if self.window else FirRLS.start(spec, self._factor, self.l2)
+        return None if self.window else FirRLS.start(spec, self._forgetting_factor, self.l2)
 
     def fit(self, learner: RLSBase, batch: Batch, epochs: Epochs) -> Iterator[Progress]:
-        if isinstance(learner, LeastSquares) and learner.forgetting == 1:
-            from widrow.rules.rls.batch import fit  # LAPACK is slow to import
-
-            yield from fit(learner, Whole(batch, learner.dense_width))
+        if isinstance(learner, RLSLearner) and learner.forgetting == 1:
+            yield from least_squares(learner, Whole(batch, learner.dense_width))
         else:
             yield one_pass(self, learner, batch)
 
@@ -241,3 +130,148 @@ class RLS(Rule):
                 " Name one in `time`, for rolling; or give a number of rows."
             )
         return span / tick
+
+
+@dataclass(init=False)
+class RLSLearner(GrowingWindow):
+    """Least squares over all the rows so far, which fade by their age in rows or in time."""
+
+    forgetting: float
+    half_life: float
+    """In the ticks that `elapse` is given. Infinite if time doesn't count."""
+    decay: Floats = field(metadata=saved("decay"))
+    clock: Integers = field(metadata=saved("clock"))
+    meat: SandwichMeat = field(metadata=saved("sandwich_meat"))
+    _block: RowBlock
+    _backup: StatsStack
+
+    # What time has left of a row's weight since the last row, and all forgetting since the first.
+    pending_decay, total_decay = elements("decay", 2)
+
+    def __init__(self, problem: Problem, forgetting: float, half_life: float, l2: float) -> None:
+        super().__init__(problem, "RLS", l2)
+        width, fades = 1 + problem.features, forgetting < 1 or half_life < math.inf
+        self.forgetting, self.half_life = forgetting, half_life
+        self.decay = np.ones(2)
+        self.clock = np.zeros(1, np.int64)
+        self.meat = SandwichMeat.start(width if fades and not (problem.classifies or l2) else 0)
+        self._block = RowBlock.start(width, floors=width * fades, tolerances=width, dtype=float)
+        self._backup = StatsStack.start(1, width)
+
+    @inline
+    def update(self, x: Row, targets: Floats, weight: float, scores: Floats) -> None:
+        forgetting = self.forgetting * self.pending_decay
+        self.pending_decay, self.total_decay = 1.0, max(forgetting * self.total_decay, 1e-200)
+        # P⁻¹ ← λ·P⁻¹ + weight·x·xᵀ,   P⁻¹w ← λ·P⁻¹w + weight·x·y
+        self.add_row(x, targets, weight, forgetting)
+        self.add_to_meat(x, weight, forgetting)
+
+    @inline
+    def add_to_meat(self, x: Row, weight: float, forgetting: float) -> None:
+        if self.meat.is_kept():
+            stats = self.stats.of(0)
+            stats.write_row(x, self.constant, stats.scratch[0])
+            self.meat.add(stats.scratch[0], weight, forgetting)
+
+    @inline
+    def elapse(self, now: int) -> None:
+        if self.rows[0]:
+            self.pending_decay *= 2 ** ((self.clock[0] - now) / self.half_life)
+        self.clock[0] = now
+
+    @inline
+    def current_l2(self) -> float:
+        """On raw weights the penalty is the textbook's P₀⁻¹, so it fades with the rows."""
+        return self.l2 if self.standardize else float(self.l2 * self.total_decay)
+
+    def covariance(self) -> Covariance:
+        return replace(super().covariance(), meat=self.meat)
+
+    def merge(self, other: "RLSLearner", outputs: list[int], translation: Floats) -> None:
+        for k, theirs in enumerate(outputs):
+            self.stats.merge(k, other.stats.of(theirs), translation)
+        for k in range(self.unseen_class.size()):
+            self.unseen_class.merge(k, other.unseen_class.of(k), translation)
+        self.rows += other.rows
+
+    # The rest is a fast path, which does as `predict` and `update` do for a block of rows.
+
+    @inline
+    def learn(self, batch: Batch) -> int:
+        start, count = 0, len(batch.scores)
+        has_blocks = not self.l2 and self.stats.size() + self.unseen_class.size() == 1
+        while start < count:
+            stop = min(start + BLOCK_ROWS, count)
+            is_block = has_blocks and stop - start >= 4
+            if is_block:
+                stop = self.stage(batch, start, stop)
+            if not (is_block and stop - start >= 4 and self.learn_block(batch, start, stop)):
+                stop = max(stop, start + 1)
+                row = self.learn_singly(batch, start, stop)
+                if row < stop:
+                    return row
+            start = stop
+        return count
+
+    @inline
+    def stage(self, batch: Batch, start: int, stop: int) -> int:
+        """Put rows in the block. Return its end, before any row that is sure to raise the rank."""
+        block, stats = self._block, self.stats.of(0)
+        for r in range(stop - start):
+            x, weight = batch.rows.row(start + r), batch.weight(start + r)
+            if is_usable(x):
+                stats.write_row(x, self.constant, block.rows[r])
+                batch.scores[start + r, 0] = stats.target_shift
+            else:
+                block.rows[r], weight, batch.scores[start + r, 0] = 0.0, 0.0, math.nan
+            block.weights[r] = weight
+            block.targets[r] = batch.targets[start + r, 0] - stats.target_shift if weight else 0.0
+        for k in range(len(stats.energies)):
+            block.tolerances[k] = RANK_TOLERANCE * stats.energies[k]
+            for r in range(stop - start if stats.energies[k] == 0 else 0):
+                if block.rows[r, k] != 0:
+                    stop = start + r
+                    break
+        return stop
+
+    @inline
+    def learn_block(self, batch: Batch, start: int, stop: int) -> bool:
+        """Learn the staged rows. If one may raise the rank, change nothing and return False."""
+        block, stats, count = self._block, self.stats.of(0), stop - start
+        self._backup.put(0, self.stats, 0)
+        self.add_energies(count)
+        is_done = block.update(stats.factor, count)
+        if not (is_done and math.isfinite(dot(stats.factor.theta, stats.factor.diagonal))):
+            self.stats.put(0, self._backup, 0)
+            return False
+        for r in range(count):
+            i, weight = start + r, batch.weight(start + r)
+            batch.scores[i, 0] += block.predictions[r]
+            if weight > 0 and not math.isnan(batch.scores[i, 0]):
+                self.rows[0] += 1
+                stats.count_row(weight, self.forgetting)
+                stats.rss += block.weights[r] * (block.targets[r] - block.predictions[r]) ** 2
+                if self.meat.is_kept():
+                    self.add_to_meat(batch.rows.row(i), weight, self.forgetting)
+        return True
+
+    @inline
+    def add_energies(self, count: int) -> None:
+        """Add the staged rows to the columns' energies, and set the floors that follow."""
+        block, stats = self._block, self.stats.of(0)
+        energies, sums = stats.energies, stats.scratch[0]
+        if block.fades:
+            for r in range(count):
+                weight, floors = block.weights[r], block.floors[r]
+                block.forgetting[r] = self.forgetting if weight else 1.0
+                for k in range(len(floors)):
+                    floors[k] = PIVOT_FLOOR * energies[k] if weight else 0.0
+                add_energy(energies, block.rows[r], weight, block.forgetting[r])
+            return
+        for j in range(0, len(sums), LANES):
+            lanes = zeros_like(sums)
+            for r in range(count):
+                lanes = lanes + block.weights[r] * load(block.rows[r], j) * load(block.rows[r], j)
+            store(sums, j, lanes)
+        for k in range(len(energies)):
+            energies[k] += sums[k]

@@ -1,4 +1,10 @@
-"""All that least squares keeps of some rows: enough to solve, to merge, and to give errors."""
+"""The sufficient statistics of least squares: enough to solve, to merge and to give errors.
+
+They are the factor ZᵀWZ = UᵀDU of `linalg/udu.py`, with θ, the residual sum of squares and a few
+totals. A row of Z is z = (1, x − shift). With an intercept, the shift is one of the learned rows,
+and the targets are shifted likewise, so that a large offset costs no digits. Row 0 of U then holds
+the means of the columns, and θ[0] the mean of the targets.
+"""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -6,175 +12,238 @@ from typing import NamedTuple
 import numpy as np
 
 from widrow.arrays import Floats
-from widrow.jit import Record, inline, kernel, noinline
+from widrow.jit import Record, elements, inline, kernel, noinline
 from widrow.jit.math import copy, flushed
+from widrow.jit.simd import LANES, store, zeros_like
+from widrow.linalg.udu import UDU, UDUStack, copy_factor, copy_row, padded_rows, unpadded
+from widrow.linalg.vectors import dot
 from widrow.persist.schema import saved
-from widrow.rules.core.rows import DenseRow, Row, inner
-from widrow.rules.rls.udu import ARITHMETIC, Factor, RankTolerance, add_energy, faded
+from widrow.rules.core.rows import Row
 
-ORIGIN, RSS, MASS, COUNT, FRACTIONS = range(5)
-"""The totals: the target's shift; the residual sum of squares; the rows' weight and their
-number, all three fading; and how many rows had a weight that was not a whole number."""
-_DIAGONAL, _THETA, _SHIFT, _ENERGIES = range(4)
+RANK_TOLERANCE = 1e-24
+"""A pivot below this share of its column's energy is only rounding."""
+PIVOT_FLOOR = 1e-10
+"""Forgetting takes no pivot below this share of its column's energy. That prevents wind-up."""
 _ROUNDING = (16 * 2.0**-52) ** 2
 
 
-class SufficientStats(NamedTuple):
-    """One output's factor, of the rows less the first if there is a bias to absorb that."""
+class RankTest(NamedTuple):
+    """Decides whether a column is linearly dependent. The thresholds are heuristics.
 
-    factor: Factor
+    Each is in the column's own units, so the rank doesn't depend on them.
+    """
+
+    upper: Floats
     shift: Floats
     energies: Floats
-    """Each column's weighted sum of z², fading only on rows where it is not zero."""
+    weight: float
+    """The total weight of the rows that the new pivot comes from."""
+    scratch: Floats
+
+    @noinline
+    def raises_rank(self, k: int, pivot: float) -> bool:
+        """Whether this value for empty pivot k is more than rounding."""
+        upper, energies = self.upper, self.energies
+        if pivot <= RANK_TOLERANCE * energies[k]:
+            return False
+        offsets = self.shift[k] ** 2  # inputs with a large offset arrive already rounded
+        for j in range(k):
+            offsets += (upper[j, k] * self.shift[j]) ** 2
+        if pivot <= RANK_TOLERANCE * energies[k] + self.weight * _ROUNDING * offsets:
+            return False
+        if energies[k] == 0:
+            return True
+        # Column k is nearly Σ β[j]·column j, so it inherits their rounding, times β.
+        beta, inherited = self.scratch[:k], 0.0
+        for j in range(k - 1, -1, -1):
+            beta[j] = upper[j, k] - dot(upper[j, j + 1 : k], beta[j + 1 :])
+            inherited += beta[j] ** 2 * energies[j]
+        return pivot > _ROUNDING * inherited
+
+
+class SufficientStats(NamedTuple):
+    """One output's statistics: a view into a `StatsStack`."""
+
+    factor: UDU
+    shift: Floats
+    energies: Floats
+    """Each column's Σ weight·z². See `add_energy`."""
     totals: Floats
     scratch: Floats
-    """Two rows."""
+    """Rows for z, for u and for the rank test."""
+
+    # Under forgetting, the residual sum of squares, the sum of weights and the count all fade.
+    target_shift, rss, weight_sum, count, fractional_weights = elements("totals", 5)
 
     @inline
-    def shifted(self, x: Row, constant: float) -> DenseRow:
-        """Return the constant and then x less the shift. The next call overwrites it."""
-        z = self.scratch[0]
+    def write_row(self, x: Row, constant: float, z: Floats) -> None:
+        """Write z = (constant, x − shift), and its padding."""
+        store(z, len(z) - LANES, zeros_like(z))
         z[0] = constant
         x.minus(self.shift[1:], z[1:])
-        return DenseRow(z)
+
+    @inline
+    def rank_test(self, weight: float) -> RankTest:
+        return RankTest(self.factor.upper, self.shift, self.energies, weight, self.scratch[2])
 
     @noinline
     def add(self, x: Row, target: float, weight: float, constant: float, forgetting: float) -> None:
-        """Forget, then take in a row."""
-        pivots, totals = self.factor.diagonal, self.totals
-        if totals[COUNT] == 0 and constant:
+        """ZᵀWZ ← forgetting·ZᵀWZ + weight·z·zᵀ, and likewise the rest."""
+        pivots, z = self.factor.diagonal, self.scratch[0]
+        if self.count == 0 and constant:
             x.minus(self.energies[1:], self.shift[1:])  # the energies are still 0
-            totals[ORIGIN] = target
+            self.target_shift = target
         for k in range(len(pivots) if forgetting < 1 else 0):
-            pivots[k] = faded(pivots[k], forgetting, self.energies[k]) if pivots[k] else 0.0
-        z = self.shifted(x, constant).values
+            if pivots[k]:
+                pivots[k] = max(forgetting * pivots[k], PIVOT_FLOOR * self.energies[k])
+        self.write_row(x, constant, z)
         add_energy(self.energies, z, weight, forgetting)
-        count_row(totals, weight, forgetting)
-        totals[RSS] += self.factor.insert(z, target - totals[ORIGIN], weight, weight, self)
+        self.count_row(weight, forgetting)
+        self.rotate_in(target - self.target_shift, weight, weight)
 
     @inline
-    def absorb(self, other: "SufficientStats") -> None:
-        """Take in other rows, by the rows of their factor. Row 0 holds their means."""
-        upper, pivots, theta = other.factor
-        totals, width = self.totals, len(pivots)
-        for j in range(width):
-            self.energies[j] += (
-                other.energies[j] + pivots[0] * (other.shift[j] - self.shift[j]) ** 2
-            )
-        for place in range(RSS, len(totals)):
-            totals[place] += other.totals[place]
-        for k in range(width):
+    def count_row(self, weight: float, forgetting: float) -> None:
+        self.rss = flushed(forgetting * self.rss)
+        self.weight_sum = forgetting * self.weight_sum + weight
+        self.count = forgetting * self.count + 1
+        self.fractional_weights += weight != np.floor(weight)
+
+    @inline
+    def rotate_in(self, target: float, weight: float, stands_for: float) -> None:
+        """Add the row in `scratch[0]`, which sums up rows whose total weight is `stands_for`."""
+        z = self.scratch[0]
+        self.rss += self.factor.update_with(self.rank_test(stands_for), z, z, target, weight)
+
+    @noinline
+    def spans(self, u: Floats, variance: float, weight: float) -> bool:
+        """Whether a row is in the span of those learned, from its forward substitution u.
+
+        `variance` is 1 for a row of data, and 0 for an exact linear combination of the weights.
+        """
+        pivots, summed = self.factor.diagonal, 0
+        for k in range(len(pivots)):
+            if pivots[k] == 0 and u[k] ** 2 > RANK_TOLERANCE * self.energies[k] * variance:
+                for j in range(summed, k):
+                    variance += u[j] ** 2 / pivots[j] if pivots[j] else 0.0
+                summed = k
+                if self.rank_test(weight).raises_rank(k, u[k] ** 2 / variance):
+                    return False
+        return True
+
+    @inline
+    def merge(self, other: "SufficientStats") -> None:
+        """Take in other rows, by way of the rows of their factor."""
+        (upper, pivots, theta), z = other.factor, self.scratch[0]
+        for j in range(len(pivots)):
+            moved = other.shift[j] - self.shift[j]
+            self.energies[j] += other.energies[j] + pivots[0] * moved**2
+        for j in range(1, len(self.totals)):
+            self.totals[j] += other.totals[j]
+        for k in range(len(pivots)):
             if pivots[k] > 0:
-                z, target = self.scratch[0], theta[k]
-                for j in range(width):
-                    z[j] = upper[k, j] if j > k else 1.0 * (j == k)
-                    z[j] += other.shift[j] - self.shift[j] if k == 0 else 0.0
-                target += other.totals[ORIGIN] - totals[ORIGIN] if k == 0 else 0.0
-                totals[RSS] += self.factor.insert(z, target, pivots[k], totals[MASS], self)
+                copy_row(upper[k], z)
+                z[:k], z[k], target = 0.0, 1.0, theta[k]
+                if k == 0:  # this row holds the means, so it alone feels the change of shift
+                    for j in range(len(pivots)):
+                        z[j] += other.shift[j] - self.shift[j]
+                    target += other.target_shift - self.target_shift
+                self.rotate_in(target, pivots[k], self.weight_sum)
 
     @inline
-    def penalty(self, j: int, l2: float, standardize: bool) -> float:
-        """Return the factor of feature j's w², which may be in units of the feature's spread."""
-        if not (standardize and l2 and self.totals[MASS]):
-            return l2
+    def spread(self, j: int) -> float:
+        """Return column j's weighted sum of squares: about its mean, if there is an intercept."""
         upper, pivots, _ = self.factor
         spread = pivots[j]
         for k in range(1, j):
             spread += pivots[k] * upper[k, j] ** 2
-        return float(l2 * spread / self.totals[MASS])
+        return float(spread)
+
+    @inline
+    def penalty(self, j: int, l2: float, standardize: bool) -> float:
+        """Return the multiplier of w[j]² in the ridge penalty."""
+        is_scaled = standardize and l2 and self.weight_sum
+        return float(l2 * self.spread(j) / self.weight_sum) if is_scaled else l2
 
     @noinline
     def penalize(self, l2: float, standardize: bool) -> None:
-        """Add the penalty's rows. That of feature j leaves the other features' spreads alone."""
+        """Add a row for each weight's penalty. One leaves the other columns' spreads alone."""
         for j in range(len(self.shift) - 1, 0, -1):
             weight, z = self.penalty(j, l2, standardize), self.scratch[0]
             if weight > 0:
                 z[:] = 0.0
                 z[j] = 1.0
-                self.factor.insert(z, 0.0, weight, 0.0, RankTolerance(0.0))
+                self.factor.update(z, z, 0.0, weight)
 
-    @noinline
-    def opens(self, k: int, left: float, weight: float) -> bool:
-        """Whether what is left at an empty pivot is more than rounding, in the column's units."""
-        upper, energies = self.factor.upper, self.energies
-        if left <= ARITHMETIC * energies[k]:
-            return False
-        offsets = self.shift[k] ** 2  # inputs with a large offset arrive already rounded
-        for j in range(k):
-            offsets += (upper[j, k] * self.shift[j]) ** 2
-        if left <= ARITHMETIC * energies[k] + weight * _ROUNDING * offsets:
-            return False
-        # Column k is nearly Σ β[j]·column j, so it inherits their rounding, times β.
-        beta, inherited = self.scratch[1, :k], 0.0
-        for j in range(k - 1, -1, -1):
-            beta[j] = upper[j, k] - inner(upper[j, j + 1 : k], beta[j + 1 :])
-            inherited += beta[j] ** 2 * energies[j]
-        return left > _ROUNDING * inherited
-
-    def explained(self, w: Floats) -> float:
-        """Return R² for these weights: about the mean if there is a bias, and else about 0."""
-        (upper, pivots, theta), rss = self.factor, self.totals[RSS]
-        whole = rss + pivots[1:] @ theta[1:] ** 2
-        left = rss + pivots @ (theta - w - np.triu(upper, 1) @ w) ** 2
-        return float(1 - left / whole) if whole > 0 else np.nan
+    def r_squared(self, w: Floats) -> float:
+        """Return R² for these weights: about the mean if there is an intercept, else about 0."""
+        _, pivots, theta = self.factor
+        total = self.rss + pivots[1:] @ theta[1:] ** 2
+        residual = self.rss + pivots @ (theta - self.factor.unit_upper() @ w) ** 2
+        return float(1 - residual / total) if total > 0 else np.nan
 
 
 @inline
-def count_row(totals: Floats, weight: float, forgetting: float) -> None:
-    totals[RSS] = flushed(forgetting * totals[RSS])
-    totals[MASS] = forgetting * totals[MASS] + weight
-    totals[COUNT] = forgetting * totals[COUNT] + 1
-    totals[FRACTIONS] += weight != np.floor(weight)
+def add_energy(energies: Floats, z: Floats, weight: float, forgetting: float) -> None:
+    """An energy doesn't fade on a zero, or a rare level would lose its pivot's floor."""
+    for j in range(len(energies)):
+        energies[j] = (forgetting if z[j] != 0 else 1.0) * energies[j] + weight * z[j] * z[j]
 
 
 @dataclass
 class StatsStack(Record):
     """Any number of `SufficientStats` of one width."""
 
-    uppers: Floats = field(metadata=saved("upper"))
+    uppers: Floats = field(metadata=saved("upper", part=unpadded))
     vectors: Floats = field(metadata=saved("vectors"))
+    """Each one's D, θ, shift and energies."""
     totals: Floats = field(metadata=saved("totals"))
     _scratch: Floats
 
     @classmethod
     def start(cls, count: int, width: int) -> "StatsStack":
-        uppers, vectors = np.zeros((count, width, width)), np.zeros((count, 4, width))
-        return cls(uppers, vectors, np.zeros((count, 5)), np.zeros((2, width)))
+        uppers, vectors = UDUStack.start(count, width).uppers, np.zeros((count, 4, width))
+        return cls(uppers, vectors, np.zeros((count, 5)), padded_rows(3, width))
+
+    @inline
+    def size(self) -> int:
+        return len(self.totals)
 
     @inline
     def of(self, k: int) -> SufficientStats:
         vectors = self.vectors[k]
-        factor = Factor(self.uppers[k], vectors[_DIAGONAL], vectors[_THETA])
-        return SufficientStats(
-            factor, vectors[_SHIFT], vectors[_ENERGIES], self.totals[k], self._scratch
-        )
+        factor = UDU(self.uppers[k], vectors[0], vectors[1])
+        return SufficientStats(factor, vectors[2], vectors[3], self.totals[k], self._scratch)
 
-    @inline
+    @noinline
     def put(self, k: int, other: "StatsStack", i: int) -> None:
         """Make entry k a copy of the other's entry i."""
-        copy(other.uppers[i].reshape(-1), self.uppers[k].reshape(-1))
-        copy(other.vectors[i].reshape(-1), self.vectors[k].reshape(-1))
-        copy(other.totals[i], self.totals[k])
+        source, to = other.of(i), self.of(k)
+        copy_factor(source.factor, to.factor)
+        for j in range(len(source.shift)):
+            to.shift[j], to.energies[j] = source.shift[j], source.energies[j]
+        copy(source.totals, to.totals)
 
     @inline
     def clear(self, k: int) -> None:
         self.uppers[k], self.vectors[k], self.totals[k] = 0.0, 0.0, 0.0
 
-    def negate(self, k: int) -> None:
-        """Turn round the sign of entry k's targets."""
-        self.vectors[k, _THETA] *= -1
-        self.totals[k, ORIGIN] *= -1
+    def merge(self, k: int, other: SufficientStats, translation: Floats) -> None:
+        """Take rows of other columns into entry k. Times `translation`, they have its columns."""
+        ours, (_, pivots, theta) = self.of(k), other.factor
+        rows, targets = other.factor.unit_upper() @ translation, theta.copy()
+        rows[0] += other.shift @ translation - ours.shift
+        targets[0] += other.target_shift - ours.target_shift
+        ours.totals[1:] += other.totals[1:]
+        insert_rows(self, k, rows * np.sqrt(pivots)[:, None], targets * np.sqrt(pivots))
 
 
 @kernel
-def insert_rows(pile: StatsStack, k: int, rows: Floats, targets: Floats) -> None:
-    """Add shifted rows that stand for many, whose weight entry k's totals already count."""
-    squares = pile.of(k)
-    for row in rows:
-        add_energy(squares.energies, row, 1.0, 1.0)
+def insert_rows(stack: StatsStack, k: int, rows: Floats, targets: Floats) -> None:
+    """Add shifted rows, such as those of a QR factor, that entry k's totals already count."""
+    stats = stack.of(k)
     for i in range(len(rows)):
-        copy(rows[i], squares.scratch[0])
-        left = squares.factor.insert(
-            squares.scratch[0], targets[i], 1.0, squares.totals[MASS], squares
-        )
-        squares.totals[RSS] += left
+        add_energy(stats.energies, rows[i], 1.0, 1.0)
+    for i in range(len(rows)):
+        stats.scratch[0] = 0.0
+        copy(rows[i], stats.scratch[0])
+        stats.rotate_in(targets[i], 1.0, stats.weight_sum)

@@ -1,0 +1,223 @@
+"""Least squares as the factor ZᴴWZ = UᴴDU, updated by square-root-free Givens rotations.
+
+This is Gentleman's method, as in the routine INCLUD of Miller's Algorithm AS 274 (1992). Z holds
+the rows, real or complex, and W their weights. U is unit upper triangular and D is diagonal.
+
+    textbook RLS    here
+    P               U⁻¹D⁻¹U⁻ᴴ, never formed
+    w               the solution of Uw = θ
+    z·w             u·θ, where Uᵀu = z
+    zᴴPz            Σ |u|²/D
+
+Pivot k is *empty* while D[k] = 0: column k is then a linear combination of the columns before it.
+
+Rows of U, and each z, are padded with zeros to whole SIMD vectors. Loops run over whole vectors, so
+they leave meaningless numbers on and below U's diagonal, and they overwrite z.
+"""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from widrow.arrays import Floats
+from widrow.jit import Record, inline, noinline
+from widrow.jit.math import Samples, squared
+from widrow.jit.simd import Vector, aligned_zeros, lanes_of, load, padded, store
+from widrow.linalg.vectors import axpy, dot
+from widrow.persist.schema import Index, saved
+
+
+def padded_rows(rows: int, width: int, dtype: DTypeLike = float) -> Samples:
+    """Return zeros that can serve as rows z, or as the rows of U."""
+    return aligned_zeros(rows, padded(width, dtype), dtype)
+
+
+@inline
+def copy_row(source: Samples, to: Samples) -> None:
+    """Copy a padded row."""
+    for j in range(0, len(to), lanes_of(to)):
+        store(to, j, load(source, j))
+
+
+class RankThreshold(NamedTuple):
+    """The simplest rank test. `UDU.update_with` takes any object that has this method."""
+
+    least: float
+
+    @inline
+    def raises_rank(self, k: int, pivot: float) -> bool:
+        """Whether empty pivot k is to take this value. If not, the value is only rounding."""
+        return pivot > self.least
+
+
+class UDU(NamedTuple):
+    """One factor, with its right-hand side."""
+
+    upper: Samples
+    diagonal: Floats
+    theta: Samples
+
+    @noinline
+    def forward_substitute(self, z: Samples, u: Samples) -> tuple[Any, float]:
+        """Solve Uᵀu = z. Return the prediction z·w and the leverage zᴴPz.
+
+        Both leave out the empty pivots. At those, u is what the rows' span lacks of z.
+        """
+        prediction, leverage, lanes = 0.0, 0.0, lanes_of(z)
+        for k in range(len(self.diagonal)):
+            u[k] = uk = z[k]
+            if uk != 0 and self.diagonal[k] != 0:
+                prediction += uk * self.theta[k]
+                leverage += squared(uk) / self.diagonal[k]
+                for j in range((k + 1) & -lanes, len(z), lanes):
+                    store(z, j, load(z, j) - uk * load(self.upper[k], j))
+        return prediction, leverage
+
+    @inline
+    def back_substitute(self, w: Samples) -> None:
+        """Solve Uw = θ. The weight of an empty pivot is its θ, which is 0."""
+        for k in range(len(w) - 1, -1, -1):
+            w[k] = self.theta[k] - dot(w[k + 1 :], self.upper[k, k + 1 :])
+
+    @inline
+    def update(self, z: Samples, u: Samples, target: Any, weight: float) -> float:
+        """Do as `update_with` does, where any value but 0 fills an empty pivot."""
+        return self.update_with(RankThreshold(0.0), z, u, target, weight)
+
+    @noinline
+    def update_with(self, test: Any, z: Samples, u: Samples, target: Any, weight: float) -> float:
+        """Add a row, and return what it adds to the residual sum of squares.
+
+        `u` is z itself, in which the rotations build it. Or it is from `forward_substitute`, and
+        then no rotation waits for the one before it.
+        """
+        t, lanes = 1 / weight, lanes_of(z)  # 1/t is the weight of what is left of the row
+        for k in range(len(self.diagonal) if t < math.inf else 0):
+            uk, d, row = u[k], self.diagonal[k], self.upper[k]
+            if squared(uk) == 0 or (d == 0 and not test.raises_rank(k, weight * squared(uk))):
+                continue
+            # d′ = d + |u|²/t,   t′ = t + |u|²/d,   c = t/t′,   s = conj(u)/(d·t′)
+            self.diagonal[k], inverse = d + weight * squared(uk), 1 / d
+            earlier, t = t, t + squared(uk) * inverse
+            weight = 1 / t
+            c, s = earlier * weight, (inverse * weight) * uk.conjugate()
+            if weight == 0:  # the pivot was empty, or as good as that, so it takes the whole row
+                c, s = 0.0, 1 / uk
+            # (z, U[k]) ← (z − u·U[k],  c·U[k] + s·z), and the same for (target, θ[k])
+            for j in range((k + 1) & -lanes, len(z), lanes):
+                store(row, j, rotated(load(row, j), z, j, uk, c, s))
+            target, self.theta[k] = target - uk * self.theta[k], c * self.theta[k] + s * target
+            if weight == 0:
+                return 0.0
+        return float(weight * squared(target))
+
+    def unit_upper(self) -> Samples:
+        """Return U as a plain square matrix. Kernels can't call this."""
+        width = len(self.diagonal)
+        return np.triu(self.upper[:, :width], 1) + np.eye(width)
+
+
+@inline
+def rotated(x: Vector, z: Samples, j: int, u: Any, c: float, s: Any) -> Vector:
+    """Rotate the SIMD vector x of U's row with z's at j. Store z's, and return the new x."""
+    old = load(z, j)
+    store(z, j, old - u * x)
+    return c * x + s * old
+
+
+def unpadded(stack: Any) -> Index:
+    """Return the cells of a record's `uppers` that a model file holds."""
+    return np.s_[..., : stack.uppers.shape[1]]
+
+
+@dataclass
+class UDUStack(Record):
+    """Any number of factors of one width."""
+
+    uppers: Samples = field(metadata=saved("upper", part=unpadded))
+    diagonals: Floats = field(metadata=saved("diagonal"))
+    thetas: Samples = field(metadata=saved("theta"))
+
+    @classmethod
+    def start(cls, count: int, width: int, dtype: DTypeLike = float) -> "UDUStack":
+        uppers = padded_rows(count * width, width, dtype)
+        uppers = uppers.reshape(count, width, uppers.shape[1])
+        return cls(uppers, np.zeros((count, width)), np.zeros((count, width), dtype))
+
+    @inline
+    def of(self, k: int) -> UDU:
+        return UDU(self.uppers[k], self.diagonals[k], self.thetas[k])
+
+
+@inline
+def copy_factor(source: UDU, to: UDU) -> None:
+    lanes = lanes_of(source.theta)
+    for k in range(len(source.diagonal)):
+        to.diagonal[k], to.theta[k] = source.diagonal[k], source.theta[k]
+        for j in range((k + 1) & -lanes, source.upper.shape[1], lanes):
+            store(to.upper[k], j, load(source.upper[k], j))
+
+
+# The minimum-norm solution, for real rows whose column 0 is the constant. The norm leaves out the
+# bias, and is Σ (w[j]/scales[j])² over the other columns.
+
+
+@noinline
+def column_scales(factor: UDU, standardize: bool, scales: Floats) -> None:
+    """Write each column's 1/‖z − mean‖, or 1 if not `standardize`. A constant column gets 0."""
+    scales[:] = 0.0
+    for k in range(1, len(scales)):  # row 0 of U holds the means, so the others are centred
+        d, row, sums = factor.diagonal[k], factor.upper[k, k + 1 :], scales[k + 1 :]
+        scales[k] += d
+        for j in range(len(sums) if d else 0):
+            sums[j] += d * row[j] ** 2
+        if scales[k] > 0:
+            scales[k] = 1 / math.sqrt(scales[k]) if standardize else 1.0
+
+
+@noinline
+def minimum_norm(factor: UDU, standardize: bool, w: Floats, scratch: Floats) -> None:
+    """Write the solution of Uw = θ that has the least norm. `scratch` is as large as U.
+
+    It costs O(rank²·width), or O(width²) if the columns that vary are independent.
+    """
+    (upper, diagonal, theta), scales = factor, scratch[0, : len(w)]
+    column_scales(factor, standardize, scales)
+    is_unique, width = True, 1
+    for j in range(1, len(w)):
+        if scales[j] > 0:
+            is_unique, width = is_unique and diagonal[j] > 0, j + 1
+    if is_unique:
+        factor.back_substitute(w)
+        return
+
+    # Gram-Schmidt on the equations, last first, which keeps them upper triangular.
+    # Column 0 carries the right-hand side.
+    w[:] = 0.0
+    for k in range(width - 1, 0, -1):
+        if diagonal[k] == 0:
+            continue
+        row = scratch[k, :width]
+        row[0], row[k] = theta[k], scales[k]
+        for j in range(k + 1, width):
+            row[j] = upper[k, j] * scales[j]
+        length = dot(row[k:], row[k:])
+        for _ in range(2):  # a second pass removes the rounding of a first that cancelled much
+            before = length
+            for i in range(k + 1, width):
+                if diagonal[i] > 0:
+                    overlap = dot(row[i:], scratch[i, i:])
+                    row[0] -= overlap * scratch[i, 0]
+                    axpy(-overlap, scratch[i, i:width], row[i:])
+            length = dot(row[k:], row[k:])
+            if length > 0.01 * before:
+                break
+        inverse_length = 1 / math.sqrt(length)
+        row[0] *= inverse_length
+        for j in range(k, width):
+            row[j] *= inverse_length
+            w[j] += row[0] * row[j] * scales[j]
+    w[0] = theta[0] - dot(w[1:], upper[0, 1:])
