@@ -1,4 +1,4 @@
-"""What the rules whose state is more than weights have to show, in the user's terms."""
+"""An SVM's support vectors and margin, and an MLP's layers, in the user's units and order."""
 
 from collections.abc import Callable
 
@@ -16,7 +16,7 @@ ByClass = Callable[[State, Floats], Floats]
 
 def support_vectors(state: State | None) -> Floats:
     """Products and crosses follow from the columns, so they are left out."""
-    vectors = _machine(state, "support_vectors").support_vectors()
+    vectors = _svm(state, "support_vectors").support_vectors()
     assert state
     columns = state.columns
     if not columns.unlisted:
@@ -26,7 +26,7 @@ def support_vectors(state: State | None) -> Floats:
 
 
 def margin(state: State | None, by_class: ByClass) -> float | Floats:
-    margins = _machine(state, "margin").margins()
+    margins = _svm(state, "margin").margins()
     assert state
     return float(margins[0]) if len(margins) == 1 else by_class(state, margins)
 
@@ -39,7 +39,7 @@ def layers(state: State | None, by_class: ByClass) -> list[tuple[Floats, Floats]
     return [(layer[:, 0], layer[:, 1:]) for layer in arranged]
 
 
-def _machine(state: State | None, part: str) -> HasSupportVectors:
+def _svm(state: State | None, part: str) -> HasSupportVectors:
     if not (state and isinstance(state.learner, HasSupportVectors)):
         raise NoSuchPart(f"Only an SVM has `{part}`, once it has learned some rows.")
     return state.learner

@@ -9,7 +9,7 @@ from typing import Any
 import widrow
 from widrow.errors import InputError, quoted
 from widrow.rules.base import Rule
-from widrow.rules.kernel_methods.learner import NAMES
+from widrow.rules.kernel_methods.functions import NAMES
 from widrow.settings import brief, instance
 
 _EXAMPLES = (

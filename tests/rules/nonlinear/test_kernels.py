@@ -13,7 +13,7 @@ from sklearn.kernel_ridge import KernelRidge
 import widrow as wd
 from benchmarks.shapes import mackey_glass
 from tests.samples import assert_same, matrix
-from widrow.rules.kernel_methods.functions import Metric, Named
+from widrow.rules.kernel_methods.functions import ScaledKernel, StandardKernel
 
 RAW = {"intercept": False, "standardize": False}
 WRITTEN = "exp(-gamma*distance) + (1.5 - gamma)*dot"
@@ -32,10 +32,13 @@ def rms(errors):
 @given(st.integers(1, 70), st.integers(1, 9), st.floats(1e-3, 30))
 def test_the_named_kernels_are_their_formulas(count, features, gamma):
     X = np.random.default_rng(count).normal(size=(count, features))
-    rbf, cubic = (Metric.start(k, gamma, features, 1.0) for k in (Named(), Named(3, 2.0)))
+    rbf, cubic = (
+        ScaledKernel.start(k, gamma, features, 1.0)
+        for k in (StandardKernel(), StandardKernel(3, 2.0))
+    )
     expected = np.exp(-gamma * cdist(X, X, "sqeuclidean"))
-    np.testing.assert_allclose(rbf.matrix(X, X), expected, rtol=1e-12, atol=1e-99)
-    assert_same(cubic.matrix(X, X), (gamma * X @ X.T + 2) ** 3)
+    np.testing.assert_allclose(rbf.gram(X, X), expected, rtol=1e-12, atol=1e-99)
+    assert_same(cubic.gram(X, X), (gamma * X @ X.T + 2) ** 3)
 
 
 def test_a_formula_is_its_gram_matrix_and_is_saved(tmp_path):
@@ -84,8 +87,8 @@ def test_after_many_evictions_the_factor_is_still_that_of_the_stored_rows():
     X, y = wavy(5000, 0.3)
     model.learn(X, y)
     learner = model._state.learner
-    stored, basis = learner.expansion()[0], learner.dictionary.basis
-    gram, lower = np.exp(-cdist(stored, stored, "sqeuclidean")), np.tril(basis.lower[:25, :25])
+    stored, basis = learner.expansion()[0], learner.gp.basis
+    gram, lower = np.exp(-cdist(stored, stored, "sqeuclidean")), np.tril(basis.cholesky[:25, :25])
     assert not {row.tobytes() for row in stored} <= {row.tobytes() for row in X[:100]}
     assert_same(lower @ lower.T, gram)
     assert_same(basis.inverse_diagonal[:25], np.linalg.inv(gram).diagonal(), 1e-4)

@@ -12,7 +12,7 @@ import widrow as wd
 from benchmarks.shapes import classic_spirals, spirals
 from tests.samples import assert_same, matrix, model_for, table
 from widrow.rules.core.learner import Problem
-from widrow.rules.mlp.objective import NetworkCost
+from widrow.rules.mlp.objective import NetworkObjective
 
 
 def scores_of(layers, X, activation=np.tanh):
@@ -61,7 +61,7 @@ def test_the_gradient_of_a_fit_matches_finite_differences(activation, loss, outp
     problem = Problem(features=3, outputs=outputs)
     network = wd.MLP((4, 3), activation=activation, loss=loss).start(problem)
     targets = np.eye(3)[random.integers(0, 3, 20), :outputs].copy()
-    cost = NetworkCost(network, random.normal(size=(20, 3)), targets, random.random(20))
+    cost = NetworkObjective(network, random.normal(size=(20, 3)), targets, random.random(20))
     cost.l2, point = 0.5, 0.5 * random.normal(size=len(network.parameters()))
     assert_same(cost.gradient(point), central_differences(cost.value, point), 1e-7)
 

@@ -15,7 +15,7 @@ from sklearn.preprocessing import StandardScaler
 
 import widrow as wd
 from tests.samples import assert_same, table
-from widrow.rules.svm import smo, solution
+from widrow.rules.svm import smo
 
 KERNELS = [{"kernel": "linear"}, {"kernel": "rbf"}, {"kernel": "poly", "degree": 2, "coef0": 1.0}]
 
@@ -117,7 +117,7 @@ def test_small_working_sets_give_the_same(kind, intercept, monkeypatch):
     (X, y), weights = noisy(400), 1 + np.arange(400) % 3
     whole, in_sets = (kind(wd.SVM(kernel="rbf"), intercept=intercept) for _ in range(2))
     whole.fit(X, y, sample_weight=weights)
-    monkeypatch.setattr(smo, "FOREMOST", 1)
+    monkeypatch.setattr(smo, "LEAST_WORKING_SET", 1)
     in_sets.fit(X, y, sample_weight=weights)
     assert in_sets.fit_result.value == pytest.approx(whole.fit_result.value, rel=1e-8)
     assert_same(in_sets.predict(X), whole.predict(X), 1e-4)
@@ -187,7 +187,7 @@ def test_a_fit_past_the_budget_is_saved_whole(kernel, tmp_path):
     [("svm(kernel=poly, gamma=1)", 1e3, "Leave `standardize` on"), ("svm(c=inf)", 1, "finite C")],
 )
 def test_a_hopeless_fit_ends_and_says_so(rule, scale, message, monkeypatch):
-    monkeypatch.setattr(solution, "LEAST_PATIENCE", 1e8)
+    monkeypatch.setattr("widrow.rules.svm.svm.LEAST_WORK_LIMIT", 1e8)
     X, y = noisy(60, class_sep=0.01)
     with pytest.warns(wd.Notice, match=message):
         model = wd.Classifier(rule, standardize=False).fit(X[:, :2] * scale, y)

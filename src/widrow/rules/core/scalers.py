@@ -167,6 +167,24 @@ class Centred(Scaled):
         return float(self.means[j])
 
 
+@dataclass
+class TargetScaler(Centred):
+    """The targets' mean and standard deviation, which are 0 and 1 until any has been measured."""
+
+    @classmethod
+    def start(cls, features: int = 1) -> "TargetScaler":
+        return cls(**vars(Centred.start(features)))
+
+    @inline
+    def mean(self) -> float:
+        return self.shift_of(0) + self.mean_of(0)
+
+    @inline
+    def scale(self) -> float:
+        variance = self.variance(0)
+        return math.sqrt(variance) if variance > 0 else 1.0
+
+
 def scaler_for(features: int, *, scale: bool, centre: bool) -> Scaler:
     """Return a fresh scaler. Only a model with a bias can centre."""
     if not scale:

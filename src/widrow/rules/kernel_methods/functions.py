@@ -1,10 +1,17 @@
-"""The kernel functions: how alike two rows are, from their dot product and their distance."""
+"""Kernel functions k(x, x′), and their evaluation between one row and many.
 
+Each kernel here is a function of the dot product x·x′, of the distance ‖x − x′‖, or of both.
+"""
+
+import difflib
+import math
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 
 import numpy as np
 
 from widrow.arrays import Floats
+from widrow.errors import InputError, quoted
 from widrow.jit import Record, inline, kernel, noinline
 from widrow.jit.math import decay
 from widrow.jit.simd import LANES, aligned_zeros, full_like, load, store, zeros_like
@@ -12,8 +19,11 @@ from widrow.persist.schema import Index, saved
 from widrow.rules.core.rows import inner
 from widrow.threads import in_order
 
+NAMES = {"linear": "linear", "polynomial": "polynomial", "poly": "polynomial", "rbf": "rbf"}
+_VARIABLES = "dot", "distance", "gamma"
 
-class Similarity(Record):
+
+class KernelFunction(Record):
     """Base of the kernel functions."""
 
     def uses(self) -> tuple[bool, bool]:
@@ -26,8 +36,11 @@ class Similarity(Record):
 
 
 @dataclass(frozen=True)
-class Named(Similarity):
-    """(gamma·dot + coef0)^degree, or for degree 0 exp(-gamma·distance²). Both compile as one."""
+class StandardKernel(KernelFunction):
+    """The polynomial (gamma·dot + coef0)^degree or, for degree 0, the RBF exp(-gamma·distance²).
+
+    They share a class so that they share their compiled code.
+    """
 
     degree: int = 0
     coef0: float = 0.0
@@ -48,13 +61,51 @@ class Named(Similarity):
                 out[i] *= gamma * dots[i] + self.coef0
 
 
-# Comparing one row with many, in the units that the kernel is to see them in.
-#
-# Stored rows are the raw numbers, in *blocks*: count × features × BLOCK. A feature of many rows
-# then lies side by side, and their sums stay in registers.
+@dataclass(frozen=True)
+class FormulaKernel(KernelFunction):
+    """A kernel that the user wrote. Each formula gets a subclass, with its own `value`."""
+
+    uses_dot: bool
+    uses_distance: bool
+
+    def value(self, dot: float, distance: float, gamma: float) -> float:
+        raise NotImplementedError
+
+    @inline
+    def uses(self) -> tuple[bool, bool]:
+        return self.uses_dot, self.uses_distance
+
+    @inline
+    def apply(self, gamma: float, dots: Floats, squares: Floats, out: Floats) -> None:
+        for i in range(len(out)):
+            out[i] = self.value(dots[i], math.sqrt(squares[i]), gamma)
+
+
+@lru_cache
+def formula_kernel(text: str) -> FormulaKernel:
+    from widrow.formula import Formula  # SymPy is slow to import
+    from widrow.formula.codegen import python_source, subclass
+
+    formula = Formula(text)
+    uses = "dot" in formula.variables, "distance" in formula.variables
+    unknown = next((name for name in formula.variables if name not in _VARIABLES), "")
+    if unknown or not any(uses):
+        close = difflib.get_close_matches(unknown.lower(), [*NAMES, *_VARIABLES], n=1)
+        raise InputError(
+            f'`kernel` must be "linear", "polynomial", "rbf", or a formula in dot, distance and'
+            f' gamma such as "exp(-distance)", not {quoted(text)}.'
+            + (f' Did you mean "{close[0]}"?' if close else "")
+        )
+    source = python_source(formula._expression, *map(formula._symbols.get, _VARIABLES))
+    written: FormulaKernel = subclass(FormulaKernel, {"value": source})(*uses)
+    return written
+
+
+# Stored rows are raw, and are laid out for SIMD as blocks × features × BLOCK. One feature of BLOCK
+# rows is then contiguous, and the sums over features stay in four vector registers.
 
 BLOCK = 4 * LANES
-_SHARE = 2**20
+_PAIRS_PER_TASK = 2**20
 """About how many pairs of rows a core compares at a time."""
 
 
@@ -100,10 +151,10 @@ def put_row(blocks: Floats, i: int, x: Floats) -> None:
 
 
 @dataclass
-class Metric(Record):
-    """A kernel function on rows that are measured from `centre`, in units of 1/√precision."""
+class ScaledKernel(Record):
+    """A kernel function on standardised rows, z = (x − centre)·√precision."""
 
-    similarity: Similarity
+    function: KernelFunction
     gamma: Floats = field(metadata=saved("gamma"))
     centre: Floats = field(metadata=saved("centre"))
     precisions: Floats = field(metadata=saved("precisions"))
@@ -112,34 +163,34 @@ class Metric(Record):
 
     @classmethod
     def start(
-        cls, similarity: Similarity, gamma: float, features: int, precision: float
-    ) -> "Metric":
+        cls, function: KernelFunction, gamma: float, features: int, precision: float
+    ) -> "ScaledKernel":
         units = np.zeros(features), np.full(features, precision)
-        return cls(similarity, np.full(1, gamma), *units, *aligned_zeros(2, BLOCK))
+        return cls(function, np.full(1, gamma), *units, *aligned_zeros(2, BLOCK))
 
     @noinline
-    def compare(self, x: Floats, blocks: Floats, count: int, out: Floats) -> None:
+    def evaluate(self, x: Floats, blocks: Floats, count: int, out: Floats) -> None:
         """Write k(x, row) for the first `count` rows. `out` must have room for whole blocks."""
-        uses_dot, uses_distance = self.similarity.uses()
+        uses_dot, uses_distance = self.function.uses()
         for b in range((count + BLOCK - 1) // BLOCK):
             if uses_dot:
-                self.multiply(x, blocks[b])
+                self.dot_products(x, blocks[b])
             if uses_distance:
-                self.subtract(x, blocks[b])
+                self.squared_distances(x, blocks[b])
             values = out[b * BLOCK : (b + 1) * BLOCK]
-            self.similarity.apply(self.gamma[0], self._dots, self._squares, values)
+            self.function.apply(self.gamma[0], self._dots, self._squares, values)
 
     @noinline
-    def with_itself(self, x: Floats) -> float:
+    def evaluate_diagonal(self, x: Floats) -> float:
         """Return k(x, x)."""
         self._dots[0] = self._squares[0] = 0.0
         for j in range(len(x)):
             self._dots[0] += self.precisions[j] * (x[j] - self.centre[j]) ** 2
-        self.similarity.apply(self.gamma[0], self._dots, self._squares, self._dots[1:2])
+        self.function.apply(self.gamma[0], self._dots, self._squares, self._dots[1:2])
         return float(self._dots[1])
 
     @inline
-    def multiply(self, x: Floats, block: Floats) -> None:
+    def dot_products(self, x: Floats, block: Floats) -> None:
         a = b = c = d = zeros_like(x)
         for j in range(len(x)):
             values, centre = block[j], full_like(x, self.centre[j])
@@ -151,7 +202,7 @@ class Metric(Record):
         _store_four(self._dots, a, b, c, d)
 
     @inline
-    def subtract(self, x: Floats, block: Floats) -> None:
+    def squared_distances(self, x: Floats, block: Floats) -> None:
         a = b = c = d = zeros_like(x)
         for j in range(len(x)):
             values, own, precision = block[j], full_like(x, x[j]), self.precisions[j]
@@ -161,13 +212,13 @@ class Metric(Record):
             c, d = c + precision * r * r, d + precision * s * s
         _store_four(self._squares, a, b, c, d)
 
-    def matrix(self, rows: Floats, others: Floats) -> Floats:
-        """Return k(row, other) for each pair."""
+    def gram(self, rows: Floats, others: Floats) -> Floats:
+        """Return the Gram matrix: k(row, other) for each pair."""
         out = np.empty((len(rows), in_whole_blocks(len(others))))
-        _compare_all(self, rows, as_blocks(others), out)
+        _gram(self, rows, as_blocks(others), out)
         return out[:, : len(others)]
 
-    def sums(self, rows: Floats, others: Floats, weights: Floats) -> Floats:
+    def weighted_sums(self, rows: Floats, others: Floats, weights: Floats) -> Floats:
         """Return Σ weight·k(row, other) for each row. The rows share the cores."""
         step = in_whole_blocks(2**15 // (1 + others.shape[1]) + 1)  # as many as stay in the cache
         starts, out = range(0, len(others), step), np.zeros(len(rows))
@@ -175,17 +226,17 @@ class Metric(Record):
 
         def add(share: slice) -> None:
             dots, squares = aligned_zeros(2, BLOCK)
-            metric, values = replace(self, _dots=dots, _squares=squares), np.empty(step)
+            own, values = replace(self, _dots=dots, _squares=squares), np.empty(step)
             for blocks, part in parts:
-                _add_sums(metric, rows[share], blocks, part, values, out[share])
+                _add_sums(own, rows[share], blocks, part, values, out[share])
 
-        size = BLOCK + _SHARE // (1 + len(others))
+        size = BLOCK + _PAIRS_PER_TASK // (1 + len(others))
         list(in_order(add, [slice(i, i + size) for i in range(0, len(rows), size)]))
         return out
 
     def diagonal(self, rows: Floats) -> Floats:
         out = np.empty(len(rows))
-        _compare_each_with_itself(self, rows, out)
+        _diagonal(self, rows, out)
         return out
 
 
@@ -198,21 +249,21 @@ def _store_four(out: Floats, a: Floats, b: Floats, c: Floats, d: Floats) -> None
 
 
 @kernel
-def _compare_all(metric: Metric, rows: Floats, blocks: Floats, out: Floats) -> None:
+def _gram(scaled: ScaledKernel, rows: Floats, blocks: Floats, out: Floats) -> None:
     for i in range(len(rows)):
-        metric.compare(rows[i], blocks, out.shape[1], out[i])
+        scaled.evaluate(rows[i], blocks, out.shape[1], out[i])
 
 
 @kernel
 def _add_sums(
-    metric: Metric, rows: Floats, blocks: Floats, weights: Floats, values: Floats, out: Floats
+    scaled: ScaledKernel, rows: Floats, blocks: Floats, weights: Floats, values: Floats, out: Floats
 ) -> None:
     for i in range(len(rows)):
-        metric.compare(rows[i], blocks, len(weights), values)
+        scaled.evaluate(rows[i], blocks, len(weights), values)
         out[i] += inner(weights, values)
 
 
 @kernel
-def _compare_each_with_itself(metric: Metric, rows: Floats, out: Floats) -> None:
+def _diagonal(scaled: ScaledKernel, rows: Floats, out: Floats) -> None:
     for i in range(len(rows)):
-        out[i] = metric.with_itself(rows[i])
+        out[i] = scaled.evaluate_diagonal(rows[i])

@@ -1,8 +1,12 @@
-"""What the learners with a kernel share: a dictionary, in units that follow the features'."""
+"""What `KernelRLS` and the kernel `SVM` share: the settings, and a sparse Gaussian process.
+
+A kernel must see standardised rows, but on a stream the features' scales keep changing. The
+heuristic here holds the scaling fixed, checks it at growing intervals, and when it has gone stale
+rebuilds the dictionary under the new scaling, from the function's own values at the stored rows.
+"""
 
 import math
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -16,95 +20,104 @@ from widrow.rules.base import Rule
 from widrow.rules.core.learner import Nonlinear, Problem
 from widrow.rules.core.rows import Batch, Row, as_dense, inner, is_usable
 from widrow.rules.core.scalers import Centred
-from widrow.rules.kernel_methods.dictionary import Dictionary
-from widrow.rules.kernel_methods.functions import Metric, Named, Similarity, as_rows, get_row
+from widrow.rules.kernel_methods.dictionary import SparseGP
+from widrow.rules.kernel_methods.functions import (
+    NAMES,
+    KernelFunction,
+    ScaledKernel,
+    StandardKernel,
+    as_rows,
+    formula_kernel,
+    get_row,
+)
 from widrow.settings import not_negative, optional, positive, validate, whole
 
-# Irrational, so that whole-number data can't tie with them.
+# The ratios at which a scale is stale. They are irrational, so whole-number data can't tie.
 _STALE_VARIANCE, _STALE_GAMMA = math.exp(0.7), math.exp(0.25)
 _WARM_UP = 12
 
 
 @dataclass(init=False)
-class Machine(Nonlinear):
-    """A subclass writes `correct`."""
+class KernelLearner(Nonlinear):
+    """Base of the learners with a kernel. A subclass writes `update_posterior`."""
 
-    dictionary: Dictionary = field(metadata=saved("dictionary"))
+    gp: SparseGP = field(metadata=saved("dictionary"))
     scaler: Centred = field(metadata=saved("scaler"))
     standardize: bool
     chooses_gamma: bool
-    next_review: Integers = field(metadata=saved("next_rescale"))
-    """The row count at which the metric is next held against the features' statistics."""
+    next_rescale: Integers = field(metadata=saved("next_rescale"))
+    """The row count at which the scaling is next checked."""
     _g: Floats
     _values: Floats
 
     def __init__(self, problem: Problem, loss: Loss, rule: "KernelRule") -> None:
         super().__init__(problem, loss)
-        self.dictionary = rule.empty_dictionary(problem)
+        self.gp = rule.prior(problem)
         self.scaler = Centred.start(problem.features)
         self.standardize = problem.standardize
         self.chooses_gamma = rule.kernel != "linear" and rule.gamma is None
-        self.next_review = np.zeros(1, np.int64)
+        self.next_rescale = np.zeros(1, np.int64)
         self._g = np.zeros(problem.outputs)
         self._values = np.zeros((rule.budget, problem.outputs))
 
-    def correct(self, x: Floats, targets: Floats, weight: float) -> None:
-        """Learn the row that the dictionary has looked at."""
+    def update_posterior(self, x: Floats, targets: Floats, weight: float) -> None:
+        """Learn the row that `gp` has just projected."""
         raise NotImplementedError
 
     @inline
-    def finish(self, x: Floats, scores: Floats) -> None:
-        """Turn the dictionary's means into scores."""
+    def add_offsets(self, x: Floats, scores: Floats) -> None:
+        """Turn the posterior means into scores."""
         for k in range(len(scores)):
             scores[k] += self.origin[k, 0]
 
     @inline
     def predict(self, x: Row, scores: Floats) -> None:
-        self.dictionary.look(x.values)
+        self.gp.project(x.values)
         for k in range(len(scores)):
-            scores[k] = self.dictionary.mean(k)
-        self.finish(x.values, scores)
+            scores[k] = self.gp.mean(k)
+        self.add_offsets(x.values, scores)
 
     @inline
     def predict_all(self, batch: Batch) -> None:
-        dictionary = self.dictionary
-        dictionary.solve()  # each row then costs O(budget), and not its square
-        alphas, similarities = dictionary._alphas, dictionary._phi
+        gp = self.gp
+        gp.solve_alphas()  # each row then costs O(budget), and not its square
+        alphas, kernel_values = gp._alphas, gp._phi
         for i in range(len(batch.scores)):
             x, scores = batch.rows.row(i), batch.scores[i]
             if not is_usable(x):
                 scores[:] = math.nan
                 continue
-            dictionary.basis.compare(x.values, similarities)
+            gp.basis.evaluate(x.values, kernel_values)
             for k in range(len(scores)):
-                scores[k] = inner(alphas[k, : dictionary.basis.size[0]], similarities)
-            self.finish(x.values, scores)
+                scores[k] = inner(alphas[k, : gp.basis.size[0]], kernel_values)
+            self.add_offsets(x.values, scores)
 
     @inline
     def is_diverging(self, x: Row, targets: Floats, gain: float, scores: Floats) -> bool:
-        return not self.dictionary.is_sound()
+        return not self.gp.meets_mercer()
 
     @inline
     def update(self, x: Row, targets: Floats, weight: float, scores: Floats) -> None:
         self.scaler.measure(x)
-        has_moved = self.standardize and self.wake()
-        if self.rows[0] >= self.next_review[0]:
-            # A review may cost as much as learning `budget` rows, so that many pass between two.
-            self.next_review[0] = self.rows[0] + 1 + min(self.rows[0] // 4, len(self._values))
+        has_moved = self.standardize and self.scale_new_features()
+        if self.rows[0] >= self.next_rescale[0]:
+            # A rebuild costs as much as learning `budget` rows, so up to that many pass first.
+            self.next_rescale[0] = self.rows[0] + 1 + min(self.rows[0] // 4, len(self._values))
             if self.is_stale():
-                self.retell()
+                self.rebuild_dictionary()
                 has_moved = True
         if has_moved:
-            self.dictionary.look(x.values)
-        self.correct(x.values, targets, weight)
+            self.gp.project(x.values)
+        self.update_posterior(x.values, targets, weight)
 
     @inline
-    def wake(self) -> bool:
-        """Give units to features that vary for the first time. The stored rows agree on those."""
-        metric, has_moved = self.dictionary.basis.metric, False
-        for j in range(len(metric.centre)):
-            if metric.precisions[j] == 0 and self.scaler.squares[j] > 1e-300:
-                metric.precisions[j], metric.centre[j] = self.precision(j), self.scaler.shift[j]
+    def scale_new_features(self) -> bool:
+        """Scale the features that vary for the first time. All stored rows are equal in those,
+        so their Gram matrix stands. Return whether there were any."""
+        kernel, has_moved = self.gp.basis.kernel, False
+        for j in range(len(kernel.centre)):
+            if kernel.precisions[j] == 0 and self.scaler.squares[j] > 1e-300:
+                kernel.precisions[j], kernel.centre[j] = self.precision(j), self.scaler.shift[j]
                 has_moved = True
         return has_moved
 
@@ -119,52 +132,52 @@ class Machine(Nonlinear):
         total = 0.0
         for j in range(len(self.scaler.squares) * self.chooses_gamma):
             total += self.precision(j) * self.scaler.squares[j] / self.scaler.count[0]
-        return share / total if total > 1e-300 else float(self.dictionary.basis.metric.gamma[0])
+        return share / total if total > 1e-300 else float(self.gp.basis.kernel.gamma[0])
 
     @inline
-    def caution(self) -> float:
-        """Return a share for `gamma`. A few rows can make a scale far too small by chance, and a
-        power of the dot product would then throw the next prediction far out."""
-        uses_dot = self.dictionary.basis.metric.similarity.uses()[0]
+    def gamma_warm_up(self) -> float:
+        """Return a factor on gamma, (rows/12)⁴ up to 1. This is a heuristic: a scale from a few
+        rows can be far too small, and a power of the dot product would then explode."""
+        uses_dot = self.gp.basis.kernel.function.uses()[0]
         return float(min(self.rows[0] / _WARM_UP, 1.0) ** 4) if uses_dot else 1.0
 
     @noinline
     def is_stale(self) -> bool:
-        metric = self.dictionary.basis.metric
-        ratio = metric.gamma[0] / self.gamma(self.caution())
+        kernel = self.gp.basis.kernel
+        ratio = kernel.gamma[0] / self.gamma(self.gamma_warm_up())
         is_stale = not 1 / _STALE_GAMMA < ratio < _STALE_GAMMA
-        for j in range(len(metric.centre) * self.standardize):
-            drift = (self.scaler.shift[j] - metric.centre[j]) + self.scaler.means[j]
-            ratio = metric.precisions[j] * self.scaler.variance(j)
+        for j in range(len(kernel.centre) * self.standardize):
+            drift = (self.scaler.shift[j] - kernel.centre[j]) + self.scaler.means[j]
+            ratio = kernel.precisions[j] * self.scaler.variance(j)
             is_stale |= ratio > 0 and not 1 / _STALE_VARIANCE < ratio < _STALE_VARIANCE
-            is_stale |= metric.similarity.uses()[0] and metric.precisions[j] * drift**2 > math.e / 9
+            is_stale |= kernel.function.uses()[0] and kernel.precisions[j] * drift**2 > math.e / 9
         return bool(is_stale)
 
     @inline
-    def adopt_units(self, share: float) -> None:
-        """Set the metric from the features' statistics. The dictionary must be empty."""
-        metric = self.dictionary.basis.metric
-        metric.gamma[0] = self.gamma(share)
-        for j in range(len(metric.centre) * self.standardize):
-            metric.precisions[j] = self.precision(j)
-            metric.centre[j] = self.scaler.shift[j] + self.scaler.means[j]
+    def rescale(self, share: float) -> None:
+        """Set the kernel from the features' statistics. The dictionary must be empty."""
+        kernel = self.gp.basis.kernel
+        kernel.gamma[0] = self.gamma(share)
+        for j in range(len(kernel.centre) * self.standardize):
+            kernel.precisions[j] = self.precision(j)
+            kernel.centre[j] = self.scaler.shift[j] + self.scaler.means[j]
 
     @noinline
-    def retell(self) -> None:
-        """Start afresh in today's units, and learn the stored rows' values as they stand."""
-        dictionary, basis = self.dictionary, self.dictionary.basis
+    def rebuild_dictionary(self) -> None:
+        """Empty the dictionary, rescale, and observe the function's old values at its rows."""
+        gp, basis = self.gp, self.gp.basis
         count, basis.size[0] = basis.size[0], 0
         for i in range(count):
             for k in range(len(self._g)):
-                self._values[i, k] = inner(basis.lower[i, : i + 1], dictionary.means[k])
-        self.adopt_units(self.caution())
+                self._values[i, k] = inner(basis.cholesky[i, : i + 1], gp.means[k])
+        self.rescale(self.gamma_warm_up())
         for i in range(count):  # a row's new place is never after its old one
             get_row(basis.blocks, i, basis._x)
-            dictionary.tell(basis._x, self._values[i], dictionary.masses[i])
+            gp.observe(basis._x, self._values[i], gp.row_precisions[i])
 
     @property
-    def metric(self) -> Metric:
-        return self.dictionary.basis.metric
+    def kernel(self) -> ScaledKernel:
+        return self.gp.basis.kernel
 
     @property
     def dense_width(self) -> int:
@@ -172,9 +185,9 @@ class Machine(Nonlinear):
 
     def expansion(self) -> tuple[Floats, Floats]:
         """Return the rows that the function is made of, and outputs × their weights."""
-        basis = self.dictionary.basis
+        basis = self.gp.basis
         size = int(basis.size[0])
-        alphas = np.linalg.solve(basis.lower[:size, :size].T, self.dictionary.means[:, :size].T)
+        alphas = np.linalg.solve(basis.cholesky[:size, :size].T, self.gp.means[:, :size].T)
         return as_rows(basis.blocks, size), alphas.T.astype(float, order="C")
 
     def parameters(self) -> Floats:
@@ -182,19 +195,16 @@ class Machine(Nonlinear):
 
     def negate_output(self, k: int) -> None:
         self.origin[k] *= -1
-        self.dictionary.means[k] *= -1
+        self.gp.means[k] *= -1
 
     def add_class(self, k: int) -> None:
         self.origin[k, 0] = self.loss.negative  # as every row so far would have taught it
 
     def check_state(self) -> None:
-        if not 0 <= self.dictionary.basis.size[0] < len(self.dictionary.masses):
+        if not 0 <= self.gp.basis.size[0] < len(self.gp.row_precisions):
             raise ValueError("its dictionary is past its budget")
 
 
-# What the rules with a kernel share: its settings, and the checks on them.
-
-NAMES = {"linear": "linear", "polynomial": "polynomial", "poly": "polynomial", "rbf": "rbf"}
 MOST_BUDGET = 4_000
 MOST_FEATURES = 20_000
 _BIAS = 10.0
@@ -203,7 +213,7 @@ _SAMPLE = 200
 
 
 class KernelRule(Rule):
-    """A subclass is a dataclass with these fields."""
+    """Base of the rules with a kernel. A subclass is a dataclass with these fields."""
 
     kernel: str
     gamma: float | None
@@ -221,7 +231,7 @@ class KernelRule(Rule):
             budget=whole(1, MOST_BUDGET),
         )
 
-    def empty_dictionary(self, problem: Problem) -> Dictionary:
+    def prior(self, problem: Problem) -> SparseGP:
         if problem.features > MOST_FEATURES:
             raise InputError(
                 f"A kernel takes up to {MOST_FEATURES:,} features, not {problem.features:,}."
@@ -229,41 +239,45 @@ class KernelRule(Rule):
             )
         gamma = 1.0 if self.kernel == "linear" else self.gamma
         precision = float(not problem.standardize)
-        metric = Metric.start(self._similarity(), gamma or 1.0, problem.features, precision)
-        return Dictionary.start(metric, _BIAS * problem.intercept, self.budget, problem.outputs)
+        kernel = ScaledKernel.start(self._function(), gamma or 1.0, problem.features, precision)
+        return SparseGP.start(kernel, _BIAS * problem.intercept, self.budget, problem.outputs)
 
-    def settle(self, learner: Machine, batch: Batch) -> tuple[Floats, Floats, Any]:
-        """Take the units from all rows. Return those to learn, their weights and their places."""
+    def prepare_fit(self, learner: KernelLearner, batch: Batch) -> tuple[Floats, Floats, Integers]:
+        """Scale the kernel by all rows. Return those to learn, their weights and their places."""
         batch = as_dense(batch, learner.dense_width)
         places, weights = batch.learnable()
         rows = batch.matrix[places]
         learner.scaler.settle(rows, weights)
-        learner.adopt_units(1.0)
-        learner.rows[0] = learner.next_review[0] = len(rows)
+        learner.rescale(1.0)
+        learner.rows[0] = learner.next_rescale[0] = len(rows)
         sample = rows[np.random.default_rng(0).permutation(len(rows))[:_SAMPLE]]
-        self._check_sample(learner.metric.matrix(sample, sample), learner.metric.diagonal(rows))
+        self._check_sample(learner.kernel.gram(sample, sample), learner.kernel.diagonal(rows))
         return rows, weights, places
 
     def diverged(self, row: int, stable_step: float, other_rule: str) -> DivergenceError:
         if self.kernel not in NAMES:
-            return DivergenceError(type(self).__name__, row, f"the {self._unsound()}")
+            return DivergenceError(type(self).__name__, row, f"the {self._mercer_failure()}")
         return super().diverged(row, stable_step, other_rule)
 
-    def _similarity(self) -> Similarity:
-        named = {"linear": Named(1), "polynomial": Named(self.degree, self.coef0), "rbf": Named()}
-        return named.get(self.kernel) or _written(self.kernel)
+    def _function(self) -> KernelFunction:
+        named = {
+            "linear": StandardKernel(1),
+            "polynomial": StandardKernel(self.degree, self.coef0),
+            "rbf": StandardKernel(),
+        }
+        return named.get(self.kernel) or formula_kernel(self.kernel)
 
     def _check_sample(self, gram: Floats, diagonal: Floats) -> None:
         if not (np.abs(gram).max() < 1e150 and np.abs(diagonal).max() < 1e150):
             raise InputError(
                 f"The kernel {quoted(self.kernel)} overflows or has no value on these rows."
-                " Check the formula, lower `gamma` or `degree`, or leave `standardize` on."
+                " Check the formula, cholesky `gamma` or `degree`, or leave `standardize` on."
             )
         eigenvalues = np.linalg.eigvalsh(gram)
         if eigenvalues[0] < -1e-9 * eigenvalues[-1] or diagonal.min() < 0:
-            raise InputError(f"The {self._unsound()}")
+            raise InputError(f"The {self._mercer_failure()}")
 
-    def _unsound(self) -> str:
+    def _mercer_failure(self) -> str:
         return (
             f"kernel {quoted(self.kernel)} fails Mercer's condition on these rows: their matrix"
             ' must be finite, with no negative eigenvalue. Use one such as "exp(-distance)".'
@@ -278,12 +292,5 @@ def _name_or_formula(name: str, value: Any) -> str:
         )
     if (text := str(value).strip()).lower() in NAMES:
         return NAMES[text.lower()]
-    _written(text)
+    formula_kernel(text)
     return text
-
-
-@lru_cache
-def _written(text: str) -> Similarity:
-    from widrow.rules.kernel_methods.written import similarity_of  # it loads sympy
-
-    return similarity_of(text, list(NAMES))

@@ -1,4 +1,12 @@
-"""The learner behind `MLP`: back-propagation, one row at a time."""
+"""Back-propagation for the multilayer perceptron, one row at a time.
+
+    forward     v = b + w·x;   y = φ(v)                     `_sums`, `_outputs`
+    backward    δ = −∂L/∂v at the outputs                   `_g`
+                δ = φ′(v)·Σ w·δ of the layer above          `_deltas`
+    update      w ← w + η·δ·x
+
+With no step size, a heuristic like RMSprop gives each unit its own: η = 0.7/√(t·E‖δx‖²).
+"""
 
 import math
 from dataclasses import dataclass, field
@@ -7,12 +15,12 @@ import numpy as np
 
 from widrow.activations import Activation
 from widrow.arrays import Floats, Integers, Mask
-from widrow.jit import inline, noinline
+from widrow.jit import elements, inline, noinline
 from widrow.losses import LogLoss, Loss, to_negative_gradients
 from widrow.persist.schema import saved
 from widrow.rules.core.learner import Nonlinear, Problem
 from widrow.rules.core.rows import FEW_FEATURES, DenseRow, Row
-from widrow.rules.core.scalers import Centred, Scaler, scaler_for, unstandardize_all
+from widrow.rules.core.scalers import Scaler, TargetScaler, scaler_for, unstandardize_all
 from widrow.schedules import Schedule, as_schedule
 
 SEEDS = 32
@@ -21,18 +29,17 @@ SEEDS = 32
 Unlike random numbers for each feature, these don't depend on how many features there will be,
 or on the order in which they appear.
 """
-_PACE, _MEMORY = 0.7, 1_000
-_TAKEN, _UPDATES, _PRACTICE, _LONGEST, _LARGEST = range(5)
+_ADAPTIVE_STEP, _MEAN_SQUARE_MEMORY = 0.7, 1_000
 
 
 def _is_unit(network: "Network") -> Mask:
     """Return hidden layers × the widest one's units: False where a layer is padded."""
-    return np.arange(network.energies.shape[1]) < network._widths[:, None]
+    return np.arange(network.mean_squares.shape[1]) < network._widths[:, None]
 
 
 def _is_weight(network: "Network") -> Mask:
-    """Return the same for the cells of `middle`. A unit's inputs are the constant and a layer."""
-    is_input = np.arange(network.middle.shape[2]) <= network._widths[:-1, None]
+    """Return the same for the cells of `hidden_layers`."""
+    is_input = np.arange(network.hidden_layers.shape[2]) <= network._widths[:-1, None]
     return _is_unit(network)[1:, :, None] & is_input[:, None, :]
 
 
@@ -48,22 +55,19 @@ class Network(Nonlinear):
     scales_target: bool
     is_dense: bool
     scaler: Scaler = field(metadata=saved("scaler"))
-    spread: Centred = field(metadata=saved("target_scaler"))
+    target_scaler: TargetScaler = field(metadata=saved("target_scaler"))
     """Of the targets, if the outputs are in their standard units."""
-    first: Floats = field(metadata=saved("input_layer"))
-    middle: Floats = field(metadata=saved("hidden_layers", part=_is_weight))
+    input_layer: Floats = field(metadata=saved("input_layer"))
+    hidden_layers: Floats = field(metadata=saved("hidden_layers", part=_is_weight))
     """The layers between, each padded to the widest."""
-    last: Floats = field(metadata=saved("output_layer"))
-    blends: Floats = field(metadata=saved("seed_blends"))
+    output_layer: Floats = field(metadata=saved("output_layer"))
+    seed_blends: Floats = field(metadata=saved("seed_blends"))
     """Seed rows × first units."""
-    energies: Floats = field(metadata=saved("hidden_squared_gradients", part=_is_unit))
+    mean_squares: Floats = field(metadata=saved("hidden_squared_gradients", part=_is_unit))
     """For each hidden unit, a running mean of its squared gradient."""
-    last_energies: Floats = field(metadata=saved("output_squared_gradients"))
-    counts: Floats = field(metadata=saved("counters"))
-    """The seed rows taken, the updates made, and the updates that a fit was worth.
-
-    Then the greatest ‖z‖² and target.
-    """
+    output_mean_squares: Floats = field(metadata=saved("output_squared_gradients"))
+    counters: Floats = field(metadata=saved("counters"))
+    seeds_taken, updates, updates_of_fit, max_squared_norm, max_target = elements("counters", 5)
     _widths: Integers
     _sums: Floats
     _outputs: Floats
@@ -88,16 +92,16 @@ class Network(Nonlinear):
         self.scales_target = problem.standardize and loss.in_target_units and not problem.classifies
         self.is_dense = not problem.sparse or features <= FEW_FEATURES
         self.scaler = scaler_for(features, scale=problem.standardize, centre=not problem.sparse)
-        self.spread = Centred.start(1)
-        self.first = np.zeros((widths[0], 1 + features))
-        self.first[:, 0] = random.uniform(-1, 1, widths[0])
-        self.middle = random.uniform(-1, 1, (depth - 1, widest, 1 + widest))
-        self.middle *= np.sqrt(6 / (1 + np.array(widths[:-1])))[:, None, None]
-        self.last = problem.zeros(1 + widths[-1])
-        self.blends = random.uniform(-1, 1, (SEEDS, widths[0])) * math.sqrt(3 / SEEDS)
-        self.energies = np.zeros((depth, widest))
-        self.last_energies = np.zeros(problem.outputs)
-        self.counts = np.zeros(5)
+        self.target_scaler = TargetScaler.start()
+        self.input_layer = np.zeros((widths[0], 1 + features))
+        self.input_layer[:, 0] = random.uniform(-1, 1, widths[0])
+        self.hidden_layers = random.uniform(-1, 1, (depth - 1, widest, 1 + widest))
+        self.hidden_layers *= np.sqrt(6 / (1 + np.array(widths[:-1])))[:, None, None]
+        self.output_layer = problem.zeros(1 + widths[-1])
+        self.seed_blends = random.uniform(-1, 1, (SEEDS, widths[0])) * math.sqrt(3 / SEEDS)
+        self.mean_squares = np.zeros((depth, widest))
+        self.output_mean_squares = np.zeros(problem.outputs)
+        self.counters = np.zeros(5)
         self._widths = np.array(widths)
         self._sums, self._outputs, self._deltas = np.zeros((3, depth, widest))
         self._g = np.zeros(problem.outputs)
@@ -109,94 +113,98 @@ class Network(Nonlinear):
     @noinline
     def forward(self, z: Row, scores: Floats) -> None:
         widths = self._widths
-        _weigh(self.first, z, self._sums[0, : widths[0]])
+        _affine(self.input_layer, z, self._sums[0, : widths[0]])
         for layer in range(len(widths)):
             sums, outputs = self._sums[layer], DenseRow(self._outputs[layer, : widths[layer]])
             for h in range(widths[layer]):
                 outputs.values[h] = self.activation.output(sums[h])
             if layer + 1 < len(widths):
-                _weigh(self.middle[layer], outputs, self._sums[layer + 1, : widths[layer + 1]])
-        _weigh(self.last, DenseRow(self._outputs[-1, : widths[-1]]), scores)
+                _affine(
+                    self.hidden_layers[layer], outputs, self._sums[layer + 1, : widths[layer + 1]]
+                )
+        _affine(self.output_layer, DenseRow(self._outputs[-1, : widths[-1]]), scores)
         for k in range(len(scores)):
-            scores[k] = self.level() + self.unit() * scores[k]
+            scores[k] = self.level() + self.target_scaler.scale() * scores[k]
 
     @inline
     def level(self) -> float:
-        return self.constant * (self.spread.shift_of(0) + self.spread.mean_of(0))
-
-    @inline
-    def unit(self) -> float:
-        variance = self.spread.variance(0)
-        return math.sqrt(variance) if variance > 0 else 1.0
+        """Return the score for an output of 0."""
+        return self.constant * self.target_scaler.mean()
 
     @inline
     def update(self, x: Row, targets: Floats, weight: float, scores: Floats) -> None:
         self.scaler.measure(x)
         if self.scales_target:
-            self.spread.measure(DenseRow(targets))
-        z, g, counts = self.scaler.standardized(x), self._g, self.counts
-        length = z.energy()
-        if counts[_TAKEN] < SEEDS and length > 0:
-            for h in range(len(self.first)):
-                z.add_to(self.first[h, 1:], self.blends[int(counts[_TAKEN]), h] / math.sqrt(length))
-            counts[_TAKEN] += 1
+            self.target_scaler.measure(DenseRow(targets))
+        z, g = self.scaler.standardized(x), self._g
+        squared_norm = z.energy()
+        if self.seeds_taken < SEEDS and squared_norm > 0:
+            blend = self.seed_blends[int(self.seeds_taken)]
+            for h in range(len(blend)):
+                z.add_to(self.input_layer[h, 1:], blend[h] / math.sqrt(squared_norm))
+            self.seeds_taken += 1
         self.forward(z, g)
-        to_negative_gradients(self.loss, self.softmax, g, targets, weight / self.unit())
+        gain = weight / self.target_scaler.scale()
+        to_negative_gradients(self.loss, self.softmax, g, targets, gain)
         for target in targets:
-            counts[_LARGEST] = max(counts[_LARGEST], abs(target))
-        counts[_UPDATES], counts[_LONGEST] = (
-            counts[_UPDATES] + 1,
-            max(counts[_LONGEST], weight * (1 + length)),
-        )
+            self.max_target = max(self.max_target, abs(target))
+        self.max_squared_norm = max(self.max_squared_norm, weight * (1 + squared_norm))
+        self.updates += 1
         self.backward(z, g)
 
     @noinline
-    def backward(self, z: Row, g: Floats) -> None:
-        """The delta rule, layer by layer. `g` is -∂L/∂v of each output."""
-        widths, above, deltas, energies = self._widths, self.last, g, self.last_energies
+    def backward(self, z: Row, deltas: Floats) -> None:
+        """Pass the outputs' δ down the layers, and update each once its δ has been passed on."""
+        widths, above, mean_squares = self._widths, self.output_layer, self.output_mean_squares
         for layer in range(len(widths) - 1, -1, -1):
             inputs = DenseRow(self._outputs[layer, : widths[layer]])
             below = self._deltas[layer, : widths[layer]]
             below[:] = 0.0
-            for h in range(len(deltas)):
+            for h in range(len(deltas)):  # Σ w·δ
                 DenseRow(above[h, 1 : 1 + len(below)]).add_to(below, deltas[h])
-            for h in range(len(below)):
+            for h in range(len(below)):  # times φ′(v)
                 below[h] *= self.activation.gain(self._sums[layer, h])
             constant = self.constant if layer == len(widths) - 1 else 1.0
-            self.descend(above, inputs, constant, deltas, energies)
-            above = self.middle[layer - 1] if layer else self.first
-            deltas, energies = below, self.energies[layer]
-        self.descend(above, z, 1.0, deltas, energies)
+            self.descend(above, inputs, constant, deltas, mean_squares)
+            above = self.hidden_layers[layer - 1] if layer else self.input_layer
+            deltas, mean_squares = below, self.mean_squares[layer]
+        self.descend(above, z, 1.0, deltas, mean_squares)
 
     @noinline
-    def descend(self, layer: Floats, z: Row, constant: float, g: Floats, energies: Floats) -> None:
-        """With no step size, a unit's step is 1/√rows long, when its gradient is of usual size."""
-        length, share = constant + z.energy(), 1 / min(self.counts[_UPDATES], _MEMORY)
+    def descend(
+        self, layer: Floats, x: Row, constant: float, deltas: Floats, mean_squares: Floats
+    ) -> None:
+        """w ← w + η·δ·x, for each unit of a layer."""
+        squared_norm, share = constant + x.energy(), 1 / min(self.updates, _MEAN_SQUARE_MEMORY)
         step_size = self.schedule.at(self.rows[0] - 1.0)
-        age = SEEDS + self.counts[_UPDATES] + self.counts[_PRACTICE]
-        for h in range(len(g)):
+        t = SEEDS + self.updates + self.updates_of_fit
+        for h in range(len(deltas)):
             if self.adapts:
-                energies[h] += (g[h] * g[h] * length - energies[h]) * share
-                step_size = _PACE / math.sqrt(energies[h] * age + 1e-200)
-            layer[h, 0] += step_size * g[h] * constant
-            z.add_to(layer[h, 1:], step_size * g[h])
+                mean_squares[h] += (deltas[h] * deltas[h] * squared_norm - mean_squares[h]) * share
+                step_size = _ADAPTIVE_STEP / math.sqrt(mean_squares[h] * t + 1e-200)
+            layer[h, 0] += step_size * deltas[h] * constant
+            x.add_to(layer[h, 1:], step_size * deltas[h])
 
     @inline
     def is_diverging(self, x: Row, targets: Floats, gain: float, scores: Floats) -> bool:
-        """A wild feature gives a wild score too, so it is the weights that are judged."""
-        limit = 1e6 * (1 + max(self.counts[_LARGEST], abs(targets[0])) * (not self.scales_target))
-        return not (self.adapts or DenseRow(self.last[0]).energy() < limit * limit)
+        """Test the weights and not the scores, since one outlier makes a score huge too."""
+        limit = 1e6 * (1 + max(self.max_target, abs(targets[0])) * (not self.scales_target))
+        return not (self.adapts or DenseRow(self.output_layer[0]).energy() < limit * limit)
 
     def layers(self) -> list[Floats]:
         """Return views of the layers, from the first to the outputs."""
-        pairs = zip(self.middle, self._widths[1:], self._widths, strict=False)
-        return [self.first, *(m[:units, : 1 + below] for m, units, below in pairs), self.last]
+        pairs = zip(self.hidden_layers, self._widths[1:], self._widths, strict=False)
+        return [
+            self.input_layer,
+            *(m[:units, : 1 + below] for m, units, below in pairs),
+            self.output_layer,
+        ]
 
     def raw_layers(self) -> list[Floats]:
         """Return copies that take the raw features, and give the scores."""
         layers = [layer.copy() for layer in self.layers()]
         unstandardize_all(self.scaler, layers[0])
-        layers[-1] *= self.unit()
+        layers[-1] *= self.target_scaler.scale()
         layers[-1][:, 0] += self.level()
         return layers
 
@@ -208,40 +216,42 @@ class Network(Nonlinear):
 
         Later steps are as small as after some passes over the rows.
         """
-        self.first[:, columns] = layers[0]
+        self.input_layer[:, columns] = layers[0]
         for own, layer in zip(self.layers()[1:], layers[1:], strict=True):
             own[:] = layer
-        self.counts[_TAKEN], self.counts[_PRACTICE] = SEEDS, 30 * self.rows[0]
+        self.seeds_taken, self.updates_of_fit = SEEDS, 30 * self.rows[0]
 
     def stable_step(self) -> float:
         """Return a step size under which the rows so far would have been far from overshooting."""
-        return float(0.25 / (self.counts[_LONGEST] * self._widths.max()) / len(self._widths))
+        return float(0.25 / (self.max_squared_norm * self._widths.max()) / len(self._widths))
 
     @property
     def dense_width(self) -> int:
-        return self.first.shape[1] - 1 if self.is_dense else -1
+        return self.input_layer.shape[1] - 1 if self.is_dense else -1
 
     @property
     def joint(self) -> bool:
         return self.softmax
 
     def negate_output(self, k: int) -> None:
-        self.last[k] *= -1
+        self.output_layer[k] *= -1
 
     def add_class(self, k: int) -> None:
         if self.softmax and k == 2:  # scores of ∓v/2 keep the odds that v gave two classes
-            self.last[:2] /= 2
+            self.output_layer[:2] /= 2
 
     def check_state(self) -> None:
-        if not self.counts[_TAKEN] >= 0:
+        if not self.seeds_taken >= 0:
             raise ValueError("its count of seed rows is negative")
 
     def no_std_errors_reason(self) -> str:
-        sizes = " → ".join(map(str, [self.first.shape[1] - 1, *self._widths, len(self.last)]))
+        sizes = " → ".join(
+            map(str, [self.input_layer.shape[1] - 1, *self._widths, len(self.output_layer)])
+        )
         return f"The network has layers of {sizes} units."
 
 
 @inline
-def _weigh(layer: Floats, z: Row, sums: Floats) -> None:
+def _affine(layer: Floats, z: Row, sums: Floats) -> None:
     for h in range(len(sums)):
         sums[h] = layer[h, 0] + z.dot(layer[h, 1:])

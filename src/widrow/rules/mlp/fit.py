@@ -1,4 +1,8 @@
-"""Taking a fresh network to a minimum of its cost, with a penalty that held-out rows choose."""
+"""Fitting an MLP: quasi-Newton on few rows and Adam on many, with an L2 penalty from validation.
+
+Each optimiser yields its iterates, and the last one says whether it converged. The stopping rules
+and the search for the penalty are heuristics.
+"""
 
 import math
 from collections import deque
@@ -17,24 +21,22 @@ from widrow.rules.base import Epochs, Progress
 from widrow.rules.core.rows import Batch, as_dense
 from widrow.rules.core.scalers import measure_all, standardized_rows
 from widrow.rules.mlp.backprop import Network
-from widrow.rules.mlp.objective import NetworkCost
-
-# Ways down a network's cost. Each yields its steps, and the last one says whether it is done.
+from widrow.rules.mlp.objective import NetworkObjective
 
 FEW_WEIGHTS = 300
 _NEGLIGIBLE = 1e-5
 _BATCH, _FIRST_STEP, _LAST_STEP, _PATIENCE = 128, 1e-2, 2e-4, 400
 
 
-class Advance(NamedTuple):
+class Iterate(NamedTuple):
     point: Floats
     value: float
     converged: bool = False
 
 
 def quasi_newton(
-    cost: NetworkCost, point: Floats, most: int, stall: float, window: int = 10
-) -> Iterator[Advance]:
+    cost: NetworkObjective, point: Floats, most: int, stall: float, window: int = 10
+) -> Iterator[Iterate]:
     """BFGS, or L-BFGS for many weights. A network's cost never quite stops falling.
 
     So stop once the last `window` iterations, and a fifth of all, have gained less than the
@@ -55,15 +57,19 @@ def quasi_newton(
         values.append(here.value)
         fall = values[-1 - lag] - here.value if len(values) > lag else math.inf
         is_done = not new or fall < stall * cost.excess(here.value) + _NEGLIGIBLE
-        yield Advance(here.x, here.value, is_done)
+        yield Iterate(here.x, here.value, is_done)
         if is_done:
             return
 
 
 def adam(
-    cost: NetworkCost, judge: NetworkCost, point: Floats, most: int, random: np.random.Generator
-) -> Iterator[Advance]:
-    """Kingma and Ba's method, an epoch a step. The step size falls whenever `judge` stalls."""
+    cost: NetworkObjective,
+    validation: NetworkObjective,
+    point: Floats,
+    most: int,
+    random: np.random.Generator,
+) -> Iterator[Iterate]:
+    """Adam (Kingma and Ba), an epoch an iterate. Its step falls when `validation` stalls."""
     mean, square, count = np.zeros_like(point), np.zeros_like(point), 0
     step_size, best, least, gained_at = _FIRST_STEP, point, math.inf, 0
     batches = -(-len(cost) // min(max(_BATCH, len(cost) // 1_000), 8 * _BATCH))
@@ -75,27 +81,29 @@ def adam(
             gradient = batch.gradient(point)
             mean += 0.1 * (gradient - mean)
             square += 0.001 * (gradient * gradient - square)
-            pace = step_size * math.sqrt(1 - 0.999**count) / (1 - 0.9**count)
-            point = point - pace * mean / (np.sqrt(square) + 1e-10)
-        error = judge.error(point)
-        gained_at = count if error + 1e-3 * judge.excess(error) + _NEGLIGIBLE < least else gained_at
+            corrected_step = step_size * math.sqrt(1 - 0.999**count) / (1 - 0.9**count)
+            point = point - corrected_step * mean / (np.sqrt(square) + 1e-10)
+        error = validation.error(point)
+        gained_at = (
+            count if error + 1e-3 * validation.excess(error) + _NEGLIGIBLE < least else gained_at
+        )
         best, least = (point, error) if error < least else (best, least)
         if count - gained_at >= max(_PATIENCE, 2 * batches, count // 10):
             step_size, gained_at = step_size / 3, count
         if step_size < _LAST_STEP:
-            yield Advance(best, cost.value(best), converged=True)
+            yield Iterate(best, cost.value(best), converged=True)
             return
-        yield Advance(point, total / len(cost))
+        yield Iterate(point, total / len(cost))
 
 
-def by_method(cost: NetworkCost, point: Floats, method: Method) -> Iterator[Advance]:
+def by_method(cost: NetworkObjective, point: Floats, method: Method) -> Iterator[Iterate]:
     """Take the path of one of `minimize`'s methods."""
     result = method.run(_objective(cost, point), point)
-    yield from map(Advance, result.path[1:-1], result.costs[1:-1])
-    yield Advance(result.x, result.value, result.converged)
+    yield from map(Iterate, result.path[1:-1], result.costs[1:-1])
+    yield Iterate(result.x, result.value, result.converged)
 
 
-def _objective(cost: NetworkCost, point: Floats) -> Differentiable:
+def _objective(cost: NetworkObjective, point: Floats) -> Differentiable:
     high = np.full(len(point), np.inf)
     return Differentiable(cost.value, cost.gradient, -high, high)
 
@@ -123,8 +131,11 @@ def fit(
         method = Method(epochs.method, max_iterations=epochs.count, seed=epochs.seed)
         name, steps = f'`method="{method.method}"`', by_method(cost, point, method)
     elif len(cost) > _MANY_ROWS:
-        judge, trial = (cost, cost) if epochs.count else _split(cost, 0.1, random)
-        name, steps = "Adam", adam(trial, judge, point, epochs.count or _MOST_EPOCHS, random)
+        validation, training = (cost, cost) if epochs.count else _split(cost, 0.1, random)
+        name, steps = (
+            "Adam",
+            adam(training, validation, point, epochs.count or _MOST_EPOCHS, random),
+        )
     else:
         if l2 is None and not epochs.count and len(cost) >= _FEW_ROWS:
             cost.l2, point = _chosen_l2(cost, point, random)
@@ -137,48 +148,50 @@ def fit(
         yield _progress(step, f"{name}, with l2={cost.l2:g},", count, epochs)
 
 
-def _cost(network: Network, batch: Batch, precision: type[np.floating]) -> NetworkCost:
-    features = network.first.shape[1] - 1
+def _cost(network: Network, batch: Batch, precision: type[np.floating]) -> NetworkObjective:
+    features = network.input_layer.shape[1] - 1
     batch = as_dense(batch, features) if network.is_dense else batch
     places, weights = batch.learnable()
     measure_all(network.scaler, batch)
     if network.scales_target:
-        network.spread.settle(batch.targets[places], weights)
+        network.target_scaler.settle(batch.targets[places], weights)
     network.rows[0] = len(places)
     with np.errstate(over="ignore"):
         design = standardized_rows(network.scaler, batch, places, features).astype(precision)
-    return NetworkCost(network, design, batch.targets[places], weights)
+    return NetworkObjective(network, design, batch.targets[places], weights)
 
 
-def _split(cost: NetworkCost, share: float, random: np.random.Generator) -> list[NetworkCost]:
+def _split(
+    cost: NetworkObjective, share: float, random: np.random.Generator
+) -> list[NetworkObjective]:
     """Return the cost on rows that are held out, and on the rest."""
     held = min(int(share * len(cost)), 10_000)
     return [cost.part(places) for places in np.split(random.permutation(len(cost)), [held])]
 
 
 def _chosen_l2(
-    cost: NetworkCost, point: Floats, random: np.random.Generator
+    cost: NetworkObjective, point: Floats, random: np.random.Generator
 ) -> tuple[float, Floats]:
     """Raise the penalty for as long as held-out rows gain. Return it, and the point there.
 
-    From the other end, a strong penalty would silence units that a weak one could not wake.
+    The path starts from the weakest, since units that a strong penalty zeroes never recover.
     """
-    (judge, trial), errors = _split(cost, 0.2, random), []
+    (validation, training), errors = _split(cost, 0.2, random), []
     points: list[Floats] = []
     most = int(np.clip(_TRIAL_WORK / len(cost) / len(point), 30, _MOST_ITERATIONS))
-    for trial.l2 in _L2S:
-        patience = (0.05, 10) if points else (0.01, _window(trial, point))
-        points.append(point := deque(quasi_newton(trial, point, most, *patience), 1)[0].point)
-        # A few rows judge noisily, so a penalty far from 1 has to win by more.
-        handicap = 1 + abs(math.log10(trial.l2)) / math.sqrt(len(judge))
-        errors.append(handicap * cost.excess(judge.error(point)))
-        if errors[-1] > (1.0 if trial.l2 > 1 else 2.0) * min(errors):
+    for training.l2 in _L2S:
+        patience = (0.05, 10) if points else (0.01, _window(training, point))
+        points.append(point := deque(quasi_newton(training, point, most, *patience), 1)[0].point)
+        # A few rows give a noisy error, so a penalty far from 1 has to win by more.
+        handicap = 1 + abs(math.log10(training.l2)) / math.sqrt(len(validation))
+        errors.append(handicap * cost.excess(validation.error(point)))
+        if errors[-1] > (1.0 if training.l2 > 1 else 2.0) * min(errors):
             break
     best = int(np.argmin(errors))
-    blank = cost.excess(trial.guessing_error())
-    weak, chosen = (cost.excess(trial.error(points[k])) for k in (0, best))
-    # Rows too sparse to foretell each other leave a choice between all of them and nothing.
-    if chosen > 0.75 * blank and weak < 0.1 * blank and len(point) < len(cost):
+    baseline = cost.excess(training.baseline_error())
+    weak, chosen = (cost.excess(training.error(points[k])) for k in (0, best))
+    # If validation prefers to learn nearly nothing, the rows are too few to predict each other.
+    if chosen > 0.75 * baseline and weak < 0.1 * baseline and len(point) < len(cost):
         notify(
             "Rows that were held out were predicted little better than by guessing, so the network"
             " may only have memorised its rows. Give it more of them, or set `l2`."
@@ -187,12 +200,12 @@ def _chosen_l2(
     return _L2S[best], points[best]
 
 
-def _window(cost: NetworkCost, point: Floats) -> int:
+def _window(cost: NetworkObjective, point: Floats) -> int:
     """A random start may lie on a plateau. The cheaper iterations are, the more go to cross it."""
     return int(np.clip(_TRIAL_WORK / len(cost) / len(point) / 100, 10, 100))
 
 
-def _progress(step: Advance, search: str, count: int, epochs: Epochs) -> Progress:
+def _progress(step: Iterate, search: str, count: int, epochs: Epochs) -> Progress:
     if step.converged:
         return Progress(step.value, True, f"{search} stopped when the cost had levelled off.")
     if count == epochs.count:

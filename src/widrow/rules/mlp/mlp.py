@@ -1,4 +1,4 @@
-"""The multilayer perceptron."""
+"""The multilayer perceptron (MLP). `backprop.py` has the update of `learn`."""
 
 import math
 from collections.abc import Iterable, Iterator

@@ -1,4 +1,4 @@
-"""A network's cost over many rows, and its gradient by back-propagation through matrices."""
+"""The objective of an MLP's fit, and its gradient by back-propagation through matrices."""
 
 import copy
 import math
@@ -12,7 +12,7 @@ from widrow.rules.core.objective import mean_loss
 from widrow.rules.mlp.backprop import Network
 
 
-class NetworkCost:
+class NetworkObjective:
     """The weighted mean loss, plus l2·‖weights‖²/2 over the rows' total weight.
 
     A point is `Network.parameters`, less the weights of features that sparse rows never use.
@@ -28,33 +28,40 @@ class NetworkCost:
             used = np.unique(design.indices)
             design, self._columns = design[:, used], np.append(0, 1 + used)
         self._network, self._design, self._targets = network, design, targets
-        self._shares, self._mass = weights / weights.sum(), float(weights.sum())
+        self._row_shares, self._total_weight = weights / weights.sum(), float(weights.sum())
         self._shapes = [layer.shape for layer in self._used_layers()]
         self._ends = np.cumsum([0, *map(math.prod, self._shapes)]).tolist()
         self._is_weight = np.ones(self._ends[-1])
         for layer in self.layers(self._is_weight):
             layer[:, 0] = 0.0
-        self._level, self._unit, self._point = network.level(), network.unit(), np.empty(0)
+        self._level, self._unit, self._point = (
+            network.level(),
+            network.target_scaler.scale(),
+            np.empty(0),
+        )
         blank = targets, targets, weights
         self._mean_loss = mean_loss.bind(network.loss, network.softmax, then=blank)
-        self._perfect, self._bias, self._scale, self.l2 = 0.0, 0.0, 1.0, 0.0
-        mean, scales = network.spread.shift[0] + network.spread.means[0], network.scales_target
+        self._least_loss, self._bias, self._scale, self.l2 = 0.0, 0.0, 1.0, 0.0
+        mean, scales = network.target_scaler.mean(), network.scales_target
         if isinstance(network.loss, Poisson):  # its least is not 0, nor are its scores centred
-            self._perfect = self._mean_loss(np.log(targets + 1e-300), targets, self._shares)
-            mean, scales = math.log(self._shares @ targets[:, 0] or 1.0), network.scaler.adapts()
+            self._least_loss = self._mean_loss(np.log(targets + 1e-300), targets, self._row_shares)
+            mean, scales = (
+                math.log(self._row_shares @ targets[:, 0] or 1.0),
+                network.scaler.adapts(),
+            )
             self._bias = network.constant * mean
         if scales and np.ptp(targets):
-            guess = self._mean_loss(np.full(targets.shape, mean), targets, self._shares)
-            self._scale = 2 * max(guess - self._perfect, 1e-12 * abs(guess)) or 1.0
+            guess = self._mean_loss(np.full(targets.shape, mean), targets, self._row_shares)
+            self._scale = 2 * max(guess - self._least_loss, 1e-12 * abs(guess)) or 1.0
 
     def __len__(self) -> int:
         return len(self._targets)
 
-    def part(self, places: Integers) -> "NetworkCost":
+    def part(self, places: Integers) -> "NetworkObjective":
         """Return the cost as these rows estimate it."""
-        part, shares = copy.copy(self), self._shares[places]
+        part, shares = copy.copy(self), self._row_shares[places]
         part._design, part._targets = self._design[places], self._targets[places]
-        part._shares, part._point = shares / shares.sum(), np.empty(0)
+        part._row_shares, part._point = shares / shares.sum(), np.empty(0)
         return part
 
     def layers(self, point: Floats) -> list[Floats]:
@@ -65,7 +72,7 @@ class NetworkCost:
     def random_point(self, random: np.random.Generator) -> Floats:
         """Give each unit's sum a spread of about 1. The layers between have that from the start."""
         point = np.concatenate([layer.ravel() for layer in self._used_layers()])
-        (first, *_, last), typical = self.layers(point), np.sqrt(self._shares @ self._design**2)
+        (first, *_, last), typical = self.layers(point), np.sqrt(self._row_shares @ self._design**2)
         for layer, length in (first, np.linalg.norm(typical)), (last, math.sqrt(last.shape[1])):
             layer[:, 1:] = random.normal(size=layer[:, 1:].shape) / (length or 1.0)
         first[:, 1:] *= typical > 0
@@ -78,12 +85,12 @@ class NetworkCost:
 
     def value(self, point: Floats) -> float:
         self._forward(point)
-        penalty = self.l2 / self._mass / 2 * float(point * self._is_weight @ point)
+        penalty = self.l2 / self._total_weight / 2 * float(point * self._is_weight @ point)
         return self._loss + penalty
 
     def gradient(self, point: Floats) -> Floats:
         self._forward(point)
-        gradient: Floats = self.l2 / self._mass * self._is_weight * point
+        gradient: Floats = self.l2 / self._total_weight * self._is_weight * point
         deltas, slopes = self._slopes * (self._unit / self._scale), self.layers(gradient)
         deltas[np.abs(deltas) < 1e-25] = 0.0  # or they reach denormals, which are slow
         deltas = deltas.astype(self._design.dtype)
@@ -104,14 +111,14 @@ class NetworkCost:
         """
         self._forward(point)
         if isinstance(self._network.loss, LogLoss):
-            return float(np.square(self._slopes).sum(axis=1) @ (1 / self._shares))
+            return float(np.square(self._slopes).sum(axis=1) @ (1 / self._row_shares))
         return self._loss
 
     def excess(self, value: float) -> float:
         """Return how far a cost or an error is above that of a perfect fit."""
-        return max(value - self._perfect / self._scale, 0.0)
+        return max(value - self._least_loss / self._scale, 0.0)
 
-    def guessing_error(self) -> float:
+    def baseline_error(self) -> float:
         """Return the `error` of a network that has learned nothing from the features."""
         point = np.zeros(self._ends[-1])
         self.layers(point)[-1][:, 0] = self._bias
@@ -133,5 +140,5 @@ class NetworkCost:
             self._sums.append(self._inputs[-1] @ np.ascontiguousarray(layer[:, 1:].T))
             self._sums[-1] += layer[:, 0]
         self._slopes = self._level + self._unit * self._sums[-1].astype(float, order="C")
-        loss = self._mean_loss(self._slopes, self._targets, self._shares)
+        loss = self._mean_loss(self._slopes, self._targets, self._row_shares)
         self._loss = loss / self._scale if math.isfinite(loss) else math.inf

@@ -1,10 +1,17 @@
 """The dual problem of a support vector machine, in one form for classes and for numbers.
 
-    maximise Σ y·β - ε·Σ|β| - ½·βᵀKβ,  with low ≤ β ≤ high and, if there is a bias, Σβ = 0
+    maximise Σ y·β − ε·Σ|β| − ½·βᵀKβ,  with low ≤ β ≤ high and, if there is a bias, Σβ = 0
 
-For classes, y is ±1, ε is 0, and β is y·α. With residuals r = y - Kβ, the objective's slope is
-a row's *rise*, r ∓ ε, as its β goes up, and its *fall* as that comes down. At the optimum the
-bias lies between the greatest rise and the least fall.
+For classes, y is ±1, ε is 0, and β is y·α. With residuals r = y − Kβ, the objective's slope in
+βᵢ is rᵢ ∓ ε. In the terms of LIBSVM (Fan, Chen and Lin, 2005):
+
+    textbook                            here
+    −yᵢ∇f(α)ᵢ for i in I_up             `residuals + up`, which is −∞ outside I_up
+    −yᵢ∇f(α)ᵢ for i in I_low            `residuals + down`, which is +∞ outside I_low
+    m(α), the greatest of the first     `m_up`
+    M(α), the least of the second       `m_low`
+
+The KKT conditions are m(α) ≤ M(α), and the bias then lies between the two.
 """
 
 import math
@@ -28,17 +35,17 @@ class Dual(Record):
     beta: Floats
     residuals: Floats
     up: Floats
-    """What a row's rise adds to its residual: -∞ if β is at its upper bound."""
+    """Added to a residual, this gives the slope as β increases. It is -∞ at the upper bound."""
     down: Floats
-    """The same for its fall."""
+    """The same as β decreases. It is +∞ at the lower bound."""
 
     @classmethod
     def start(cls, y: Floats, low: Floats, high: Floats, epsilon: float, has_bias: bool) -> "Dual":
         dual = cls(y, low, high, epsilon, has_bias, *np.empty((4, len(y))))
-        dual.stand_at(np.zeros(len(y)), y)
+        dual.set_point(np.zeros(len(y)), y)
         return dual
 
-    def stand_at(self, beta: Floats, residuals: Floats) -> None:
+    def set_point(self, beta: Floats, residuals: Floats) -> None:
         self.beta[:], self.residuals[:], epsilon = beta, residuals, self.epsilon
         self.up[:] = np.where(beta < self.high, np.where(beta < 0, epsilon, -epsilon), -math.inf)
         self.down[:] = np.where(beta > self.low, np.where(beta > 0, -epsilon, epsilon), math.inf)
@@ -69,23 +76,23 @@ class Dual(Record):
         for name in "beta", "residuals", "up", "down":
             getattr(self, name)[places] = getattr(part, name)
 
-    def extremes(self) -> tuple[float, float]:
-        """Return the greatest rise and the least fall. With no bias, 0 counts as both."""
-        rise, fall = (self.residuals + self.up).max(), (self.residuals + self.down).min()
-        return (rise, fall) if self.has_bias else (max(rise, 0.0), min(fall, 0.0))
+    def kkt_bounds(self) -> tuple[float, float]:
+        """Return m(α) and M(α). With no bias they are compared with 0, not with each other."""
+        m_up, m_low = (self.residuals + self.up).max(), (self.residuals + self.down).min()
+        return (m_up, m_low) if self.has_bias else (max(m_up, 0.0), min(m_low, 0.0))
 
-    def violation(self) -> float:
-        """Return how far the point is from meeting the conditions of the optimum."""
-        rise, fall = self.extremes()
-        return float(rise - fall)
+    def kkt_violation(self) -> float:
+        """Return m(α) − M(α), which is at most 0 at the optimum."""
+        m_up, m_low = self.kkt_bounds()
+        return float(m_up - m_low)
 
-    def unsettled(self) -> Mask:
-        """Return which rows could take part in a step that gains."""
-        rise, fall = self.extremes()
-        return (self.residuals + self.up >= fall) | (self.residuals + self.down <= rise)
+    def active_set(self) -> Mask:
+        """Return the rows that could be in a violating pair. Shrinking leaves out the rest."""
+        m_up, m_low = self.kkt_bounds()
+        return (self.residuals + self.up >= m_low) | (self.residuals + self.down <= m_up)
 
-    def foremost(self, count: int) -> Mask:
-        """Return the `count` rows with the greatest rises, and as many with the least falls."""
+    def working_set(self, count: int) -> Mask:
+        """Return the `count` worst violators of the KKT conditions from each of I_up and I_low."""
         chosen = np.zeros(len(self.beta), bool)
         for slopes in -(self.residuals + self.up), self.residuals + self.down:
             chosen[np.argpartition(slopes, count)[:count]] = True
@@ -101,10 +108,10 @@ class Dual(Record):
             return 0.0
         if (is_free := self.free()).any():
             return float(np.mean((self.residuals + self.up)[is_free]))
-        return float(np.mean([edge for edge in self.extremes() if math.isfinite(edge)]))
+        return float(np.mean([edge for edge in self.kkt_bounds() if math.isfinite(edge)]))
 
     def objective(self) -> float:
-        """It rises to ½‖w‖² + C·Σ loss at the optimum."""
+        """Return the dual objective, which rises to ½‖w‖² + C·Σ loss at the optimum."""
         gains = self.beta @ (self.targets + self.residuals) / 2
         return float(gains - self.epsilon * np.abs(self.beta).sum())
 
@@ -112,7 +119,7 @@ class Dual(Record):
 class Solver:
     """Takes dual problems on the same rows toward their optimum."""
 
-    def improve(self, dual: Dual, tolerance: float, work: float) -> bool:
+    def solve(self, dual: Dual, tolerance: float, work: float) -> bool:
         """Go on until within `tolerance`, or after about `work` ns. Return whether it got there."""
         raise NotImplementedError
 
@@ -120,6 +127,6 @@ class Solver:
         """Return part of K."""
         raise NotImplementedError
 
-    def patience(self) -> float:
-        """Return the work, beyond the least, after which a problem is too much for this solver."""
+    def work_limit(self) -> float:
+        """Return the work, in about nanoseconds, that a problem of this size deserves."""
         raise NotImplementedError

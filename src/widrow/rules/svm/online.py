@@ -1,4 +1,13 @@
-"""What a row asks of a support vector machine that learns online, and how sure its scores are."""
+"""The online support vector machine, linear or with a kernel.
+
+Each row takes one passive-aggressive step (PA-I), in the kernel of a Gaussian posterior on the
+weights, so that steps shrink as evidence adds up. With ℓ the row's hinge loss, signed by the
+direction that reduces it, and v = xᵀPx its predictive variance:
+
+    β = sign(ℓ)·min(|ℓ|/v, C);   w ← w + β·Px;   P⁻¹ ← P⁻¹ + τ·xxᵀ
+
+The hinge has no curvature, so the precision τ is a heuristic: |β| over a typical |ℓ|.
+"""
 
 import math
 from dataclasses import dataclass, field
@@ -9,13 +18,13 @@ import numpy as np
 from widrow.arrays import Floats, Integers
 from widrow.display import figure
 from widrow.errors import NoSuchPart
-from widrow.jit import Record, inline, noinline
+from widrow.jit import Element, Record, inline, noinline
 from widrow.jit.math import copy
 from widrow.losses import Loss
 from widrow.persist.schema import Index, saved
 from widrow.rules.core.learner import LinearLearner, Problem
 from widrow.rules.core.rows import FEW_FEATURES, DenseRow, Row, inner
-from widrow.rules.core.scalers import Centred, Scaler, scaler_for
+from widrow.rules.core.scalers import Scaler, TargetScaler, scaler_for
 from widrow.rules.kernel_methods.functions import (
     as_blocks,
     as_rows,
@@ -24,13 +33,12 @@ from widrow.rules.kernel_methods.functions import (
     get_row,
     in_whole_blocks,
 )
-from widrow.rules.kernel_methods.learner import KernelRule, Machine
-
-USUAL_SHARPNESS = 2.0
+from widrow.rules.kernel_methods.learner import KernelLearner, KernelRule
+from widrow.rules.svm.calibration import PRIOR_SCALE, update_platt_scale
 
 
 @dataclass(frozen=True)
-class Sharpened(Loss):
+class ScaledScore(Loss):
     """What a model sees of an SVM's loss: a score is the prediction, or a class's log odds."""
 
     @property
@@ -42,85 +50,71 @@ class Sharpened(Loss):
         return 1.0
 
 
-@dataclass
-class Critic(Record):
-    """The hinge loss for classes. For numbers, the errors' excess over ε."""
+@dataclass(init=False)
+class Hinge(Record):
+    """The hinge loss and its Platt scale for classes, or the ε-insensitive loss for numbers."""
 
     C: float
     epsilon: float
     classifies: bool
     scales_target: bool
-    spread: Centred = field(metadata=saved("target_scaler"))
-    """Of the targets, if they are numbers."""
-    sharpness: Floats = field(metadata=saved("platt_scale"))
-    """The factor from scores to log odds, and the curvature of the log loss in that.
+    target_scaler: TargetScaler = field(metadata=saved("target_scaler"))
+    calibration: Floats = field(metadata=saved("platt_scale"))
+    """The Platt scale, and the curvature of the log loss in it."""
+    platt_scale = Element[float]("calibration", 0)
 
-    With no offset beside it, the likeliest class is always the one that is predicted.
-    """
+    def __init__(self, problem: Problem, C: float, epsilon: float) -> None:
+        self.C, self.classifies = C, problem.classifies
+        self.epsilon = 0.0 if problem.classifies else epsilon
+        self.scales_target = problem.standardize and not problem.classifies
+        self.target_scaler = TargetScaler.start()
+        self.calibration = np.array([PRIOR_SCALE if problem.classifies else 1.0, 0.0])
 
     @inline
     def unit(self) -> float:
-        """Return what C and ε are measured in."""
-        variance = self.spread.variance(0)
-        return math.sqrt(variance) if self.scales_target and variance > 0 else 1.0
+        """Return the unit of C and ε."""
+        return self.target_scaler.scale() if self.scales_target else 1.0
 
     @inline
-    def excess(self, score: float, y: float) -> float:
-        """Return the change in the score that would leave the row with no loss."""
+    def signed_loss(self, score: float, y: float) -> float:
+        """Return ℓ: the least change in the score that would leave the row with no loss."""
         error, epsilon = y - score, self.epsilon * self.unit()
         if self.classifies:
             return error if error * y > 0 else 0.0
         return error - max(min(error, epsilon), -epsilon)
 
     @noinline
-    def pull(self, excess: float, variance: float, weight: float) -> tuple[float, float]:
-        """Return the row's β, as a step on the dual from a belief, and the precision that it adds.
-
-        That is β over a typical excess, which is what the loss's curvature comes to on average.
-        """
-        if excess == 0 or not variance > 0:
+    def dual_step(self, loss: float, variance: float, weight: float) -> tuple[float, float]:
+        """Return β and τ."""
+        if loss == 0 or not variance > 0:
             return 0.0, 0.0
-        size = min(abs(excess) / variance, self.C * self.unit() * weight)
-        typical = 1.0 if self.classifies else abs(excess) + self.epsilon * self.unit()
-        return math.copysign(size, excess), size / typical
+        size = min(abs(loss) / variance, self.C * self.unit() * weight)
+        typical = 1.0 if self.classifies else abs(loss) + self.epsilon * self.unit()
+        return math.copysign(size, loss), size / typical
 
     @inline
     def precision(self, size: Any) -> Any:
-        """Return what a fit's support vectors add, for these sizes of β."""
+        """Return τ for a fit's support vectors, given their |β|."""
         return size / (1.0 if self.classifies else (0.1 + self.epsilon) * self.unit())
 
-    @noinline
+    @inline
     def observe(self, scores: Floats, targets: Floats) -> None:
-        """Take a Newton step on the sharpness, from scores that have not yet seen their targets."""
-        if not self.classifies:
-            self.spread.measure(DenseRow(targets))
-            return
-        factor, top, truth = self.sharpness[0], 0.0, 0.0
-        for k in range(len(scores)):
-            top = scores[k] if scores[k] > top or (k == 0 and len(scores) > 1) else top
-            truth += scores[k] * (targets[k] > 0)
-        total, mean, square = math.exp(-factor * top) * (len(scores) == 1), 0.0, 0.0
-        for score in scores:  # a lone score is against a 0
-            odds = math.exp(factor * (score - top))
-            total, mean, square = total + odds, mean + odds * score, square + odds * score * score
-        mean /= total
-        self.sharpness[1] = 0.999 * self.sharpness[1] + square / total - mean * mean
-        step = (truth - mean) / (1 + self.sharpness[1])
-        self.sharpness[0] = min(max(factor + step, 0.8 * factor, 0.01), 1.25 * factor, 100.0)
-
-
-# The learner behind a linear `SVM`.
+        """Update the Platt scale or the targets' scale, before the row is learned."""
+        if self.classifies:
+            update_platt_scale(self.calibration, scores, targets)
+        else:
+            self.target_scaler.measure(DenseRow(targets))
 
 
 def _kept(svm: "LinearSVM") -> Index:
-    return np.s_[: svm.fitted + int(svm.later[0])]
+    return np.s_[: svm.fitted + int(svm.online_count[0])]
 
 
 @dataclass(init=False)
 class LinearSVM(LinearLearner):
-    """Each row takes one step on the dual, from a belief that has a precision for each weight."""
+    """The posterior is diagonal: a precision for each weight."""
 
-    critic: Critic = field(metadata=saved("output"))
+    hinge: Hinge = field(metadata=saved("output"))
     scaler: Scaler = field(metadata=saved("scaler"))
     is_dense: bool
     weights: Floats = field(metadata=saved("weights"))
@@ -129,28 +123,28 @@ class LinearSVM(LinearLearner):
     vectors: Floats = field(metadata=saved("support_vectors", part=_kept))
     """The support vectors of a fit, and then a ring of the latest. Sparse rows are not kept."""
     fitted: int
-    later: Integers = field(metadata=saved("online_support_count"))
+    online_count: Integers = field(metadata=saved("online_support_count"))
     """How many rows have gone to the ring."""
     _scores: Floats
 
-    def __init__(self, problem: Problem, critic: Critic, budget: int) -> None:
-        super().__init__(problem, Sharpened())
+    def __init__(self, problem: Problem, hinge: Hinge, budget: int) -> None:
+        super().__init__(problem, ScaledScore())
         centre = problem.intercept and not problem.sparse
         kept = 0 if problem.sparse else problem.capacity + budget
-        self.critic = critic
+        self.hinge = hinge
         self.scaler = scaler_for(problem.features, scale=problem.standardize, centre=centre)
         self.is_dense = not problem.sparse or problem.features <= FEW_FEATURES
         self.weights, self.precisions = problem.zeros(), problem.zeros()
         self.vectors = np.zeros((kept, problem.features))
         self.fitted = problem.capacity
-        self.later = np.zeros(1, np.int64)
+        self.online_count = np.zeros(1, np.int64)
         self._scores = np.zeros(problem.outputs)
 
     @inline
     def predict(self, x: Row, scores: Floats) -> None:
         z = self.scaler.standardized(x)
         for k in range(len(scores)):
-            scores[k] = self.score(z, k) * self.critic.sharpness[0]
+            scores[k] = self.score(z, k) * self.hinge.platt_scale
 
     @inline
     def score(self, z: Row, k: int) -> float:
@@ -162,31 +156,33 @@ class LinearSVM(LinearLearner):
         z, scores, is_support = self.scaler.standardized(x), self._scores, False
         for k in range(len(scores)):
             scores[k] = self.score(z, k)
-        self.critic.observe(scores, targets)
+        self.hinge.observe(scores, targets)
         for k in range(len(scores)):
-            excess = self.critic.excess(scores[k], targets[k])
-            if excess != 0:
-                self.diagonal_step(z, self.weights[k], self.precisions[k], excess, weight)
+            loss = self.hinge.signed_loss(scores[k], targets[k])
+            if loss != 0:
+                self.diagonal_step(z, self.weights[k], self.precisions[k], loss, weight)
                 is_support = True
         if is_support and len(self.vectors):
-            vector = self.vectors[self.fitted + self.later[0] % (len(self.vectors) - self.fitted)]
+            vector = self.vectors[
+                self.fitted + self.online_count[0] % (len(self.vectors) - self.fitted)
+            ]
             vector[:] = 0.0
             x.add_to(vector, 1.0)
-            self.later[0] += 1
+            self.online_count[0] += 1
 
     @inline
     def diagonal_step(
-        self, z: Row, w: Floats, precisions: Floats, excess: float, weight: float
+        self, z: Row, w: Floats, precisions: Floats, loss: float, weight: float
     ) -> None:
-        variance = self.constant * _doubt(precisions[0])
+        variance = self.constant * _variance(precisions[0])
         for entry in range(len(z.values)):
-            variance += z.values[entry] ** 2 * _doubt(precisions[1 + z.feature(entry)])
-        beta, precision = self.critic.pull(excess, variance, weight)
-        w[0] += beta * self.constant * _doubt(precisions[0])
+            variance += z.values[entry] ** 2 * _variance(precisions[1 + z.feature(entry)])
+        beta, precision = self.hinge.dual_step(loss, variance, weight)
+        w[0] += beta * self.constant * _variance(precisions[0])
         precisions[0] += precision
         for entry in range(len(z.values)):
             j, value = 1 + z.feature(entry), z.values[entry]
-            w[j] += beta * value * _doubt(precisions[j])
+            w[j] += beta * value * _variance(precisions[j])
             precisions[j] += precision * value * value
 
     @inline
@@ -196,11 +192,11 @@ class LinearSVM(LinearLearner):
         self.scaler.unshift(w)
 
     def set_weights(self, design: Any, betas: Floats, biases: Floats, vectors: Floats) -> None:
-        """Stand at a solution of the dual, for these standardised rows."""
+        """Take a solution of the dual, on these standardised rows."""
         self.origin[:, 0], self.weights[:, 1:] = biases, betas @ design
-        added = self.critic.precision(np.abs(betas))
+        added = self.hinge.precision(np.abs(betas))
         self.precisions[:] = np.column_stack([added.sum(axis=1), added @ design**2])
-        self.precisions **= 4 / 3  # a fit has allowed for the correlations, which `_doubt` can't
+        self.precisions **= 4 / 3  # undoes the power in `_variance`: a fit has no need of it
         if len(self.vectors):
             self.vectors, self.fitted = np.vstack([vectors, self.vectors]), len(vectors)
 
@@ -210,10 +206,10 @@ class LinearSVM(LinearLearner):
     def support_vectors(self) -> Floats:
         if not len(self.vectors):
             raise NoSuchPart("A linear SVM keeps no support vectors of sparse rows. Use `weights`.")
-        return self.vectors[: self.fitted + self.later[0]].copy()
+        return self.vectors[: self.fitted + self.online_count[0]].copy()
 
     def score_scale(self) -> float:
-        return float(self.critic.sharpness[0])
+        return float(self.hinge.platt_scale)
 
     def margins(self) -> Floats:
         with np.errstate(divide="ignore"):
@@ -244,95 +240,94 @@ class LinearSVM(LinearLearner):
         return f"An SVM has no error bars.{margin}"
 
     def check_state(self) -> None:
-        if self.later[0] < 0:
+        if self.online_count[0] < 0:
             raise ValueError("its count of support vectors is negative")
 
 
 @inline
-def _doubt(precision: float) -> float:
-    """Return a weight's variance. Correlated features tell less than their precisions add up to."""
+def _variance(precision: float) -> float:
+    """Return a weight's variance, 1/(1 + precision^¾).
+
+    The power is a heuristic: correlated features tell less than their precisions add up to.
+    """
     return 1 / (1 + math.sqrt(precision * math.sqrt(precision)))
 
 
-# The learner behind an `SVM` with a kernel.
-
-
-def _fitted_rows(svm: "KernelSVM") -> Index:
-    return first_rows(svm.fitted, svm.capacity)
-
-
 @dataclass(init=False)
-class KernelSVM(Machine):
+class KernelSVM(KernelLearner):
     """The support vectors of a fit, which stay as they are, plus a dictionary of later ones."""
 
-    critic: Critic = field(metadata=saved("output"))
-    fitted: Floats = field(metadata=saved("support_vectors", part=_fitted_rows))
+    hinge: Hinge = field(metadata=saved("output"))
+    fitted: Floats = field(
+        metadata=saved("support_vectors", part=lambda svm: first_rows(svm.fitted, svm.capacity))
+    )
     """In blocks."""
     betas: Floats = field(metadata=saved("dual_coefficients"))
     """Outputs × fitted rows."""
-    _similarities: Floats
-    _fixed: Floats
-    """What the origin and the fit gave the last row."""
+    _kernel_values: Floats
+    _fit_scores: Floats
+    """The part of the last row's scores that came from the fit's support vectors."""
     _scores: Floats
 
-    def __init__(self, problem: Problem, critic: Critic, rule: KernelRule) -> None:
-        super().__init__(problem, Sharpened(), rule)
-        self.critic = critic
+    def __init__(self, problem: Problem, hinge: Hinge, rule: KernelRule) -> None:
+        super().__init__(problem, ScaledScore(), rule)
+        self.hinge = hinge
         self.fitted = empty_blocks(problem.capacity, problem.features)
         self.betas = np.zeros((problem.outputs, problem.capacity))
-        self._similarities = np.zeros(in_whole_blocks(problem.capacity))
-        self._fixed, self._scores = np.zeros(problem.outputs), np.zeros(problem.outputs)
+        self._kernel_values = np.zeros(in_whole_blocks(problem.capacity))
+        self._fit_scores, self._scores = np.zeros(problem.outputs), np.zeros(problem.outputs)
 
     @noinline
-    def finish(self, x: Floats, scores: Floats) -> None:
-        metric = self.dictionary.basis.metric
-        metric.compare(x, self.fitted, self.betas.shape[1], self._similarities)
+    def add_offsets(self, x: Floats, scores: Floats) -> None:
+        kernel = self.gp.basis.kernel
+        kernel.evaluate(x, self.fitted, self.betas.shape[1], self._kernel_values)
         for k in range(len(scores)):
-            self._fixed[k] = inner(self.betas[k], self._similarities)
-            scores[k] = (scores[k] + self._fixed[k] + self.origin[k, 0]) * self.critic.sharpness[0]
+            self._fit_scores[k] = inner(self.betas[k], self._kernel_values)
+            scores[k] = (
+                scores[k] + self._fit_scores[k] + self.origin[k, 0]
+            ) * self.hinge.platt_scale
 
     @inline
-    def correct(self, x: Floats, targets: Floats, weight: float) -> None:
-        dictionary, g, scores = self.dictionary, self._g, self._scores
-        if dictionary.basis.size[0] == 0 and self.betas.shape[1]:
-            self.recall()
-            dictionary.look(x)
+    def update_posterior(self, x: Floats, targets: Floats, weight: float) -> None:
+        gp, g, scores = self.gp, self._g, self._scores
+        if gp.basis.size[0] == 0 and self.betas.shape[1]:
+            self.seed_posterior()
+            gp.project(x)
         for k in range(len(g)):
-            scores[k] = dictionary.mean(k) + self._fixed[k] + self.origin[k, 0]
-        self.critic.observe(scores, targets)
+            scores[k] = gp.mean(k) + self._fit_scores[k] + self.origin[k, 0]
+        self.hinge.observe(scores, targets)
         for k in range(len(g)):
-            g[k] = self.critic.excess(scores[k], targets[k])
+            g[k] = self.hinge.signed_loss(scores[k], targets[k])
         if inner(g, g) > 0:
-            variance, precision = dictionary.variance(), 0.0
+            variance, precision = gp.variance(), 0.0
             for k in range(len(g)):
-                g[k], own = self.critic.pull(g[k], variance, weight)
+                g[k], own = self.hinge.dual_step(g[k], variance, weight)
                 precision = max(precision, own)
-            dictionary.absorb(x, g, precision, variance)
+            gp.update(x, g, precision, variance)
 
     @noinline
-    def recall(self) -> None:
-        """Be as sure of the fit as its support vectors warrant, from an even sample of them."""
-        count, basis = self.betas.shape[1], self.dictionary.basis
+    def seed_posterior(self) -> None:
+        """Set the posterior covariance from an even sample of the fit's support vectors."""
+        count, basis = self.betas.shape[1], self.gp.basis
         stride = -(-count // len(self._values))
         for i in range(0, count, stride):
             largest = 0.0
             for k in range(len(self._g)):
                 self._g[k], largest = 0.0, max(largest, abs(self.betas[k, i]))
             get_row(self.fitted, i, basis._x)
-            self.dictionary.tell(basis._x, self._g, stride * self.critic.precision(largest))
+            self.gp.observe(basis._x, self._g, stride * self.hinge.precision(largest))
 
     def set_weights(self, rows: Floats, betas: Floats, biases: Floats) -> None:
-        """Stand at a solution of the dual. Its metric then holds for good."""
+        """Take a solution of the dual. The kernel's scaling is then frozen."""
         is_support = betas.any(axis=0)
         self.fitted, self.betas = as_blocks(rows[is_support]), betas[:, is_support].copy()
-        self._similarities = np.zeros(in_whole_blocks(self.capacity))
-        self.origin[:, 0], self.next_review[0] = biases, 2**62
+        self._kernel_values = np.zeros(in_whole_blocks(self.capacity))
+        self.origin[:, 0], self.next_rescale[0] = biases, 2**62
 
     def expansion(self) -> tuple[Floats, Floats]:
         rows, alphas = super().expansion()
-        return np.vstack([as_rows(self.fitted, self.capacity), rows]), np.ascontiguousarray(
-            np.hstack([self.betas, alphas])
-        )
+        fitted, betas = as_rows(self.fitted, self.capacity), np.hstack([self.betas, alphas])
+        return np.vstack([fitted, rows]), np.ascontiguousarray(betas)
 
     def support_vectors(self) -> Floats:
         rows = self.expansion()[0]
@@ -341,11 +336,11 @@ class KernelSVM(Machine):
         return np.vstack([fitted, later[[row.tobytes() not in known for row in later]]])
 
     def score_scale(self) -> float:
-        return float(self.critic.sharpness[0])
+        return float(self.hinge.platt_scale)
 
     def margins(self) -> Floats:
         rows, weights = self.expansion()
-        squares = [w @ self.metric.sums(rows, rows, w) for w in weights]
+        squares = [w @ self.kernel.weighted_sums(rows, rows, w) for w in weights]
         return np.array([square**-0.5 if square > 0 else math.inf for square in squares])
 
     @property
