@@ -11,6 +11,7 @@ import soundfile
 from scipy.signal import lfilter, resample_poly
 
 import widrow as wd
+from widrow.io.audio import reading_sound, writing_sound
 from widrow.io.resample import resampled
 
 RATE = 8000
@@ -215,6 +216,47 @@ def test_resampling_in_blocks_is_resampling_the_whole(rate, new_rate, length):
     blocks = list(resampled(np.array_split(signal, 7), rate, new_rate))
     whole = resample_poly(signal, new_rate, rate)
     np.testing.assert_allclose(np.concatenate(blocks), whole, atol=1e-12)
+
+
+@pytest.mark.parametrize("subtype", ["ULAW", "ALAW"])
+def test_a_sample_that_is_clipped_keeps_its_sign(tmp_path, subtype):
+    soundfile.write(source := str(tmp_path / "a.wav"), np.zeros(9), 8000, subtype)
+    with reading_sound(source) as like, writing_sound(source, like, as_float=False) as writer:
+        writer.write(np.array([[-1.0], [0.99]]))
+    assert soundfile.read(source)[0] == pytest.approx([-1, 1], abs=0.03)
+
+
+@pytest.mark.parametrize("output", ["b.wav", "b.aiff", "b.flac", "b.w64"])
+@pytest.mark.parametrize(("source", "comment"), [("a.mp3", ""), ("a.flac", "é" * 10_000)], ids="01")
+def test_blank_and_long_tags_leave_a_file_that_opens(widrow, source, comment, output):
+    with soundfile.SoundFile(source, "w", 16_000, 1) as file:
+        file.title = "Interview"
+        if comment:
+            file.comment = comment
+        file.write(np.zeros(4000))
+    assert widrow("dehum", source, "-o", output).code == 0
+    with soundfile.SoundFile(output) as file:
+        assert file.title == "Interview" * (output != "b.w64")
+        assert file.comment[:500] == comment[:500] * (output != "b.w64")
+
+
+def test_the_loudspeaker_of_each_channel_is_kept(widrow):
+    soundfile.write("a.wav", np.zeros((400, 2)), 8000, format="WAVEX")
+    data, centre_and_subwoofer = Path("a.wav").read_bytes(), (4 + 8).to_bytes(4, "little")
+    Path("a.wav").write_bytes(data[:40] + centre_and_subwoofer + data[44:])
+    widrow("dehum", "a.wav", "-o", "b.wav")
+    assert "Channel Mask  : 0xC " in soundfile.info("b.wav").extra_info
+
+
+@pytest.mark.parametrize("container", ["WAV", "AIFF", "RF64", "W64", "AU"])
+def test_a_file_that_is_cut_short_is_known_behind_long_tags(widrow, container):
+    with soundfile.SoundFile("a", "w", 8000, 1, format=container) as file:
+        for tag in ("title", "artist", "comment") * (container not in ("W64", "AU")):
+            setattr(file, tag, "x" * 1501)
+        file.write(np.zeros(4000))
+    assert widrow("dehum", "a", "-o", "b.wav").code == 0
+    Path("a").write_bytes(Path("a").read_bytes()[:-100])
+    assert "cut short" in widrow("dehum", "a", "-o", "b.wav").err
 
 
 def test_help_imports_nothing_heavy():
