@@ -67,6 +67,22 @@ def test_a_bad_line_saves_the_rows_above_it_and_the_printed_command_finishes(wid
     assert "unfinished" not in widrow("show", "my model").err
 
 
+@pytest.mark.parametrize("flags", [[], ["--checkpoint-every=100"]])
+def test_a_fresh_run_that_fails_leaves_the_old_model_and_can_be_finished(widrow, unbroken, flags):
+    write(ROWS[:50])
+    widrow(*LEARN, "--save=m.npz")
+    old, command = Path("m.npz").read_bytes(), [*LEARN, "--save=m.npz", *flags]
+    for row in 250, 450:
+        write([*ROWS[:row], BAD[0]])
+        command = printed_command(widrow(*command).err)
+        assert Path("m.npz").read_bytes() == old
+        assert f"first {row} rows" in widrow("show", "m-unfinished.npz").err
+    write(ROWS)
+    assert widrow(*command).code == 0
+    assert_same(widrow("show", "m.npz", "--json").json, unbroken)
+    assert not (flags and Path("m-unfinished.npz").exists())
+
+
 def test_a_guessed_classifier_resumes_past_bad_rows_as_it_began(widrow):
     rows = [f"{k % 7},{k % 3},a,{'?!' if k == 40 else int(k % 7 > 2)}\n" for k in range(60)]
     write(rows)
@@ -125,7 +141,7 @@ def test_a_full_disk_leaves_the_old_model(widrow, unbroken):
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert outcome.code == 2
-    assert "m: File too large" in outcome.err
+    assert "m-unfinished: File too large" in outcome.err
     assert (Path("m").read_bytes(), sorted(os.listdir())) == (old, ["m", "rows.csv", "whole.csv"])
 
 
@@ -181,7 +197,7 @@ def test_a_live_pipe_answers_each_line_and_a_signal_saves(widrow, unbroken, stop
             process.stdin.write(ROWS[11])
             process.stdout.readline()
             process.send_signal(signal.Signals[stop])
-        assert process.wait(60) in (128 + signal.Signals[stop], -signal.SIGPIPE)
+        assert process.wait(60) == -signal.Signals[stop]  # which alone ends a shell's loop
         assert re.search(f"{stop}.\n.* covers the first 12 rows", process.stderr.read())
     Path("p.csv").write_text("".join(lines))
     np.testing.assert_allclose(pd.read_csv("p.csv"), pd.read_csv("whole.csv")[:11], atol=1e-9)

@@ -17,7 +17,7 @@ from widrow.cli.fit import fit
 from widrow.cli.flags import app, expanding, reads_tables
 from widrow.cli.learn import Request
 from widrow.cli.lessons import lessons
-from widrow.cli.messages import reporting
+from widrow.cli.messages import dying_of_signals, reporting
 from widrow.cli.predict import predict
 from widrow.cli.show import show
 
@@ -62,6 +62,6 @@ def main() -> None:
     # again at exit, would take a third of a short run.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
-    with reporting():
+    with dying_of_signals(), reporting():
         signals.listen()
         app(prog_name="widrow")

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from widrow.cli import flags
+from widrow.cli.outputs import check_outputs
 from widrow.errors import InputError
 
 _FAINTEST_ECHO = -30.0  # dB against what is left; less than this changes its level by 0.004 dB
@@ -32,7 +33,7 @@ def cancel(
 
     if microphone == reference == "-":
         raise InputError("Only one of the two files can be standard input. Name the other.")
-    flags.check_outputs([output], [microphone, reference])
+    check_outputs([(output, "sound")], [microphone, reference])
     figures = cancel_sound(microphone, reference, output, tail, as_float)
     found = figures["relative_db"] is not None and figures["relative_db"] > _FAINTEST_ECHO
     if json:

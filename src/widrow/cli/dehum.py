@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from widrow.cli import flags
+from widrow.cli.outputs import check_outputs
 from widrow.errors import InputError
 
 if TYPE_CHECKING:
@@ -44,10 +45,11 @@ def dehum(
 
     if json and output == "-":
         raise InputError("`json` and `output` can't share standard output. Name a file.")
-    flags.check_outputs([output], [file])
     of_tables = {"column": column, "rate": rate, **vars(dialect)}
     given = [name for name, value in of_tables.items() if value is not None]
-    if _is_table(file, output, has_table_options=bool(given)):
+    is_table = _is_table(file, output, has_table_options=bool(given))
+    check_outputs([(output, "a table" if is_table else "sound")], [file])
+    if is_table:
         if rate is None:
             raise InputError("A table doesn't state its rate. Pass its rows a second as `rate`.")
         if as_float:

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from widrow.cli import flags
+from widrow.cli.outputs import check_outputs
 
 
 def export(
@@ -22,7 +23,7 @@ def export(
     from widrow.models.load import load
     from widrow.persist.atomic import replacing
 
-    flags.check_outputs([output], [model_file])
+    check_outputs([(output, "a C header")], [model_file])
     if name is None:
         name = name_from(Path(model_file if output == "-" else output).stem)
     header = c_header(load(model_file), name)

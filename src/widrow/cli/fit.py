@@ -6,6 +6,7 @@ from typer import Argument, Option
 
 from widrow.cli import flags
 from widrow.cli.messages import Failure, within
+from widrow.cli.outputs import check_outputs
 
 if TYPE_CHECKING:
     from widrow.io.block import Dialect
@@ -70,7 +71,7 @@ def fit(
         "bounds": parse_bounds(bounds),
     }
     chosen_loss = parse_loss(loss)
-    flags.check_outputs([plot], files)
+    check_outputs([(plot, "a picture")], files)
     if plot is not None:
         from widrow.plot import canvas, curve
 

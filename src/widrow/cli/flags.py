@@ -3,10 +3,8 @@
 import csv
 import functools
 import inspect
-import os
 from collections.abc import Callable, Iterable
 from enum import StrEnum
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option, Typer
@@ -100,19 +98,3 @@ def listed(values: Iterable[str] | None) -> list[str]:
     """Split flags at commas. An item that holds a comma goes in double quotes."""
     lines = (value.replace("\n", " ").replace("\r", " ") for value in values or ())
     return [item.strip() for row in csv.reader(lines) for item in row if item.strip()]
-
-
-def check_outputs(outputs: Iterable[str | None], inputs: Iterable[str | None]) -> None:
-    """Find out now, and not after an hour's work, that a result can't be written."""
-    from widrow.io.inputs import expanded
-
-    taken = {Path(path).resolve() for path in expanded(filter(None, inputs)) if path != "-"}
-    for output in (path for path in outputs if path is not None and path != "-"):
-        path = Path(output).resolve()
-        if Path(output).exists() and not (path.is_file() or path.is_dir()):
-            continue  # a pipe or a device
-        if path in taken:
-            raise InputError(f"{output} is already in use by this command. Write to another file.")
-        if path.is_dir() or not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
-            raise InputError(f"{output} can't be written. Name a file in a folder that exists.")
-        taken.add(path)

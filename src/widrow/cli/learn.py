@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Annotated, Any, get_args
 from typer import Option
 
 from widrow.cli import flags
+from widrow.cli.outputs import PREDICTIONS, check_outputs
 from widrow.errors import InputError
 
 if TYPE_CHECKING:
@@ -122,9 +123,10 @@ class Request:
             elif isinstance(value, StrEnum):
                 setattr(self, name, value.value)
         self._check_combinations()
-        tables = [self.predictions, self.history, self.plot]
-        flags.check_outputs(tables, [*self.files, self.resume])
-        flags.check_outputs([self.save], [*self.files, *tables])
+        tables = [(path, PREDICTIONS) for path in (self.predictions, self.history)]
+        outputs = [*tables, (self.plot, "a picture")]
+        check_outputs(outputs, [*self.files, self.resume])
+        check_outputs([*outputs, (self.save, "a model")], self.files)  # it may replace `resume`
 
     def given(self, *names: str) -> dict[str, Any]:
         """Return those of these flags that were given."""

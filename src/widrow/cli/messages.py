@@ -1,12 +1,13 @@
 """All that goes to standard error: notices, errors and the progress bar."""
 
+import os
 import re
 import shlex
 import signal
 import sys
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -68,6 +69,20 @@ def reporting() -> Iterator[None]:
         for note in _notes(error):
             print(printable(note), file=sys.stderr)
         sys.exit(code)
+
+
+@contextmanager
+def dying_of_signals() -> Iterator[None]:
+    """End by the signal that stopped the command. A shell's loop goes on after a mere exit code."""
+    try:
+        yield
+    except SystemExit as ending:
+        if os.name == "posix" and isinstance(ending.code, int) and ending.code > 128:
+            with suppress(OSError, ValueError):
+                sys.stdout.flush()
+            signal.signal(ending.code - 128, signal.SIG_DFL)
+            signal.raise_signal(ending.code - 128)
+        raise
 
 
 def _notes(error: BaseException | None) -> list[str]:

@@ -7,6 +7,7 @@ from typer import Option
 
 from widrow.cli import flags
 from widrow.cli.messages import say, within
+from widrow.cli.outputs import PREDICTIONS, check_outputs
 from widrow.errors import InputError, plural
 
 if TYPE_CHECKING:
@@ -44,7 +45,7 @@ def predict(
     if interval and level is None:  # people write the level straight after --interval
         is_level = len(files) > 1 and re.fullmatch(r"0?\.\d+", files[-1])
         level = float(files.pop()) if is_level else 0.95
-    flags.check_outputs([output], [model_file, *files])
+    check_outputs([(output, PREDICTIONS)], [model_file, *files])
     model = load_for_tables(model_file)
     if not model.rows_seen:
         raise InputError(f"{model_file} has learned no rows, so it has nothing to predict with.")

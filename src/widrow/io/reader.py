@@ -130,6 +130,10 @@ class Reader:
         return self._first.kinds
 
     @property
+    def is_empty(self) -> bool:
+        return self._first.is_empty
+
+    @property
     def sparse_target(self) -> str | None:
         """The name of the target, if the files hold sparse rows."""
         return self._first.target if isinstance(self._first, SvmLightSource) else None

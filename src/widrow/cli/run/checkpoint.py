@@ -1,63 +1,74 @@
 """Saving a model as it learns: at checkpoints, at the end, and when a run is cut short."""
 
+import os
 import shlex
+import subprocess
 import sys
-from dataclasses import dataclass, field
+from itertools import chain, count
 from pathlib import Path
 
 from widrow.cli.learn import Request
 from widrow.cli.signals import uninterrupted
-from widrow.errors import plural
+from widrow.errors import notify, plural
 from widrow.models.tabular import Model
+from widrow.persist.atomic import is_stream
 
 
-@dataclass
 class Checkpointer:
     """Counts the rows of the input that the model covers, those of `skip_rows` included."""
 
-    model: Model
-    request: Request
-    rows: int = field(init=False)
+    def __init__(self, model: Model, request: Request) -> None:
+        self.model, self.request, self.rows = model, request, request.skip_rows
+        self._path = request.save and _unfinished_path(request.save, request.resume)
+        """Where the model goes until the run has finished."""
+        self._has_saved = False
 
-    def __post_init__(self) -> None:
-        self.rows = self.request.skip_rows
-
-    def advance(self, count: int) -> None:
-        self.rows += count
+    def advance(self, rows: int) -> None:
+        self.rows += rows
         every = self.request.checkpoint_every
-        if every and count and self.rows % every == 0 and self.model.rows_seen:
-            self.save(is_finished=False)
+        if every and rows and self.rows % every == 0 and self.model.rows_seen:
+            if self._path != self.request.save:
+                notify(f"Checkpoints go to {self._path}, so as not to replace {self.request.save}.")
+            self._save_unfinished()
 
-    def save(self, *, is_finished: bool) -> None:
-        """An unfinished model records its row count, which kill -9 leaves no time to print."""
-        if (path := self.request.save) is not None:
+    def finish(self) -> None:
+        if self.request.save is not None:
             with uninterrupted():
-                self.model._save(path, **{} if is_finished else {"rows_read": self.rows})
+                self.model.save(self.request.save)
+                if self._has_saved and self._path and self._path != self.request.save:
+                    os.remove(self._path)
 
     def rescue(self, stop: BaseException) -> bool:
         """Save what there is, and add to the message of `stop`. Return whether it was saved."""
-        request = self.request
-        if request.save is None or self.rows == request.skip_rows or not self.model.rows_seen:
+        request, path = self.request, self._path
+        if path is None or self.rows == request.skip_rows or not self.model.rows_seen:
             return False
         try:
-            self.save(is_finished=False)
+            self._save_unfinished()
         except OSError as error:
             stop.add_note(f"The model could not be saved, so {request.save} is as it was.")
             if str(error) != str(stop):
                 stop.add_note(f"The cause: {error.strerror}.")
             return False
-        stop.add_note(
-            f"Saved {request.save}, which covers the first {plural(self.rows, 'row')}. To go on:"
-        )
-        stop.add_note(f"  {self._command(request.save)}")
+        if path != request.save:
+            stop.add_note(f"The earlier model in {request.save} is as it was.")
+        stop.add_note(f"Saved {path}, which covers the first {plural(self.rows, 'row')}. To go on:")
+        stop.add_note(f"  {self._command(path)}")
         if "-" in request.files:
             stop.add_note("Leave out --skip-rows if the pipe will not send those rows again.")
         return True
 
+    def _save_unfinished(self) -> None:
+        """The file records its row count, which kill -9 leaves no time to print."""
+        assert self._path is not None
+        with uninterrupted():
+            self.model._save(self._path, rows_read=self.rows)
+            self._has_saved = True
+
     def _command(self, saved: str) -> str:
         """Return the command that was typed, with the flags that make it go on from here."""
         changes = {"--resume": saved, "--skip-rows": str(self.rows)}
-        if (output := self.request.predictions) and not _is_stream(output):
+        if (output := self.request.predictions) and output != "-" and not is_stream(output):
             stem, dot, suffixes = Path(output).name.partition(".")
             name = f"{stem.partition('-after-')[0]}-after-{self.rows}{dot}{suffixes}"
             changes["--predictions"] = str(Path(output).with_name(name))
@@ -69,8 +80,17 @@ class Checkpointer:
                 words.append(word)
         end = words.index("--") if "--" in words else len(words)
         words[end:end] = [word for change in changes.items() for word in change]
-        return shlex.join(words)
+        return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
 
 
-def _is_stream(path: str) -> bool:
-    return path == "-" or (Path(path).exists() and not Path(path).is_file())
+def _unfinished_path(save: str, resume: str | None) -> str:
+    """An unfinished model replaces only the one that it goes on from. Else it takes a new name."""
+    if is_stream(save) or not (os.path.exists(save) and os.path.getsize(save)):
+        return save
+    stem, suffix = os.path.splitext(save)
+    others = (f"{stem}-unfinished{f'-{k}' * (k > 1)}{suffix}" for k in count(1))
+    return next(
+        path
+        for path in chain([save], others)
+        if not os.path.exists(path) or (resume and os.path.samefile(path, resume))
+    )

@@ -113,7 +113,7 @@ def _learn_files(request: Request, chart: "Chart") -> Model | RollingResult:
     plan = Plan(model.rule, by, time, request.delay or 0) if not request.batch else None
     if plan is None:
         fit(model, block, roles, request)
-        Checkpointer(model, request).save(is_finished=True)
+        Checkpointer(model, request).finish()
     elif request.rolling:
         return roll(model, block, roles, request, plan)
     elif saved or sparse or target.task == "classify" or "start" in request.settings:
@@ -203,7 +203,7 @@ def stream(
             raise InputError(
                 "No row has both a target and all its numbers, so nothing was learned."
             )
-        checkpointer.save(is_finished=True)
+        checkpointer.finish()
     if roles.target.is_sorted:
         say(
             "Note: The rows are sorted by class, which misleads a model that learns them in order."
