@@ -56,8 +56,8 @@ _STEP = """
 def write_filter(header: Header, model: Filter) -> None:
     """Write `state`, `reset` and `step`. The weights are those of now, and don't adapt."""
     assert model._state is not None
-    if isinstance(adapter := model._state.adapter, TappedDelayWrapper):
-        check_linear(adapter.learner, model.rule)
+    if isinstance(learner := model._state.learner, TappedDelayWrapper):
+        check_linear(learner.learner, model.rule)
     weights = np.atleast_2d(model.weights).T
     is_complex, is_single = weights.dtype.kind == "c", weights.shape[1] == 1
     real = "float" if weights.real.dtype == np.float32 else "double"
@@ -82,8 +82,8 @@ def write_filter(header: Header, model: Filter) -> None:
     header.add_list("${n}_sample ${n}_weights_[]", items, 2 if is_complex else 4)
     header.add(_DOT, add=_COMPLEX if is_complex else _REAL)
     result = "y"
-    if isinstance(adapter, TappedDelayWrapper):
-        add_output(header, adapter.learner.loss)
+    if isinstance(learner, TappedDelayWrapper):
+        add_output(header, learner.learner.loss)
         result = "(${n}_sample)${n}_output_(y)"
     header.add(
         _STEP,

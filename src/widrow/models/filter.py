@@ -63,9 +63,9 @@ class Filter(BaseModel[FilterState]):
         """
         given = signals(x, y, sample_weight, self._names)
         state = self._state_for(given)
-        state.adapter.check_targets(given.targets)
+        state.learner.check_targets(given.targets)
         if switch("history", history):
-            state.adapter.check_linear()
+            state.learner.check_linear()
         outputs, errors, trace, totals = state.learn(
             given.x, given.targets, given.sample_weights, bool(history)
         )
@@ -77,7 +77,7 @@ class Filter(BaseModel[FilterState]):
             skipped_by_column={},
             prediction=outputs.astype(dtype, copy=False),
             error=errors.astype(dtype, copy=False),
-            weights=state.presented(trace) if history else None,
+            weights=state.by_delay(trace) if history else None,
             bias=np.zeros(len(outputs)) if history else None,
         )
 
@@ -99,7 +99,7 @@ class Filter(BaseModel[FilterState]):
         """
         given = signals(x, y, sample_weight, None)
         state = self._new_state(*given.form)
-        state.adapter.check_targets(given.targets)
+        state.learner.check_targets(given.targets)
         self._fit_result, self._state = fit_filter(state, given), state
         return self
 
@@ -157,8 +157,8 @@ class Filter(BaseModel[FilterState]):
     def weights(self) -> Samples:
         """By rising delay, as `scipy.signal.lfilter` takes them. Channels × taps for several."""
         if self._state:
-            self._state.adapter.check_linear()
-            return self._state.presented(self._state.adapter.weights)
+            self._state.learner.check_linear()
+            return self._state.by_delay(self._state.learner.weights)
         weights = np.zeros((1, self._taps)) if self._start is None else self._start.copy()
         return weights[0] if len(weights) == 1 else weights
 

@@ -17,7 +17,7 @@ from widrow.optimize.result import Result
 from widrow.persist.schema import Arrays, fill, learned_arrays, to_arrays
 from widrow.rules.base import Progress, Rule
 from widrow.rules.core.learner import Nonlinear
-from widrow.rules.fir.base import DelayLine, FilterLearner, FilterSpec, run
+from widrow.rules.fir.base import DelayLine, FilterLearner, FilterSpec, learn_samples
 from widrow.rules.fir.wrapper import TappedDelayWrapper
 from widrow.rules.sgd.nlms import NLMS
 
@@ -26,7 +26,7 @@ _CALL = 2**16
 
 
 class FilterState:
-    """A rule's adapter on a delay line. Unlike a table model's state, it learns in place."""
+    """A rule's learner on a delay line. Unlike a table model's state, it learns in place."""
 
     def __init__(
         self, rule: Rule, spec: FilterSpec, start: Samples | None, names: list[str] | None
@@ -43,7 +43,7 @@ class FilterState:
     def restore(self, arrays: Arrays) -> None:
         """Fill a fresh state from the arrays of a model file."""
         fill(self._records(), arrays)
-        self.adapter.check_state()
+        self.learner.check_state()
 
     def copy(self, dtype: np.dtype[Any] | None = None) -> "FilterState":
         """Return a twin, which may have a wider type."""
@@ -71,7 +71,7 @@ class FilterState:
         self, x: Samples, targets: Samples, sample_weights: Floats, history: bool
     ) -> tuple[Samples, Samples, Samples, Floats]:
         """Return the outputs, errors, trace and totals of these samples; or change nothing."""
-        working, count, totals = self.adapter.weights.dtype, len(x), self.line.totals
+        working, count, totals = self.learner.weights.dtype, len(x), self.line.totals
         outputs, errors = np.empty(count, working), np.empty(count, working)
         trace = np.empty((count * history, self.spec.width), working)
         before = {name: array.copy() for name, array in self._arrays.items()}
@@ -85,7 +85,7 @@ class FilterState:
                 done = self._run(*given, outputs[part], errors[part], trace[part])
                 if done < len(wanted):
                     self._take(before)
-                    stable = self.adapter.stable_step(self.after_past(x), targets, sample_weights)
+                    stable = self.learner.stable_step(self.after_past(x), targets, sample_weights)
                     raise self.rule.diverged(start + done, stable, self._way_out(sample_weights))
         except BaseException:
             self._build()
@@ -106,23 +106,23 @@ class FilterState:
         else:
             return None
         self._target[0] = target
-        self.adapter.check_targets(self._target)
+        self.learner.check_targets(self._target)
         return self._output.item() if self._run_sample() else None
 
     def predict(self, x: Samples) -> Samples:
         if not len(x):
             return np.empty(0, self.spec.dtype)
         with self._scratch_lock:
-            return self.adapter.apply(self.after_past(x)).astype(self.spec.dtype, copy=False)
+            return self.learner.apply(self.after_past(x)).astype(self.spec.dtype, copy=False)
 
-    def presented(self, weights: Samples) -> Samples:
-        """Turn the adapter's weights, on the last axis, into taps or channels × taps."""
+    def by_delay(self, weights: Samples) -> Samples:
+        """Turn the learner's weights, on the last axis, into taps or channels × taps."""
         lines = weights.reshape(*weights.shape[:-1], self.spec.taps, self.spec.channels)
         lines = lines[..., ::-1, :].swapaxes(-1, -2).astype(self.spec.dtype, order="C")
         return lines[..., 0, :] if self.spec.channels == 1 else lines
 
     def after_past(self, x: Samples) -> Samples:
-        """Return samples × channels, after as many earlier ones as the adapter reaches."""
+        """Return samples × channels, after as many earlier ones as the learner lookback."""
         past = self.line.past.reshape(-1, self.spec.channels)
         return np.concatenate([past, x], dtype=np.result_type(past, x))
 
@@ -137,32 +137,30 @@ class FilterState:
         return fits and x.dtype == self.spec.dtype and np.abs(x).max() <= self._largest
 
     def _build(self) -> None:
-        adapter = self.rule.start_filter(self.spec)
+        learner = self.rule.start_filter(self.spec)
         start = None if self.start is None else self.start.T[::-1].ravel()
-        if adapter is not None and start is not None:
-            adapter.begin_at(start)
-        self.adapter: FilterLearner = adapter or TappedDelayWrapper.start(
-            self.spec, self.rule, start
-        )
-        self.line = DelayLine.start(self.spec, self.adapter)
+        if learner is not None and start is not None:
+            learner.set_weights(start)
+        self.learner: FilterLearner = learner or TappedDelayWrapper(self.spec, self.rule, start)
+        self.line = DelayLine(self.spec, self.learner)
         self._arrays = self._gathered()
-        working = self.adapter.weights.dtype
+        working = self.learner.weights.dtype
         self._sample = np.zeros(self.spec.channels, working)
         self._target, self._output, error = np.zeros((3, 1), working)
         no_trace = np.empty((0, self.spec.width), working)
         one = self._sample, self._target, UNWEIGHTED, self._output, error, no_trace
-        self._run = Bound(run, self.adapter, self.line)
-        self._run_sample = Bound(run, self.adapter, self.line, *one)
+        self._run = Bound(learn_samples, self.learner, self.line)
+        self._run_sample = Bound(learn_samples, self.learner, self.line, *one)
         self._largest = largest_sample(self.spec.dtype)
         self._numbers: Any = (float, int, np.float32, np.integer)
         self._numbers += (complex, np.complex64) * (working.kind == "c")
         self._scratch_lock = threading.Lock()
 
     def _records(self) -> dict[str, Record]:
-        return {"filter": self.adapter, "delay_line": self.line}
+        return {"filter": self.learner, "delay_line": self.line}
 
     def _gathered(self) -> dict[str, NDArray[Any]]:
-        return learned_arrays(self.adapter, "adapter") | learned_arrays(self.line, "line")
+        return learned_arrays(self.learner, "learner") | learned_arrays(self.line, "line")
 
     def _take(self, arrays: dict[str, NDArray[Any]]) -> None:
         for name, array in self._arrays.items():
@@ -186,16 +184,16 @@ def fit_filter(state: FilterState, given: Signals) -> Result:
     sample_weights = np.where(np.isnan(given.targets), 0.0, sample_weights)
     if not sample_weights.any():
         raise InputError("There is nothing to fit: no sample has a target.")
-    double, adapter = state.spec.in_double().dtype, state.adapter
+    double, learner = state.spec.in_double().dtype, state.learner
     x, targets = given.x.astype(double, copy=False), np.where(sample_weights, given.targets, 0)
     targets = targets.astype(double, copy=False)
-    if isinstance(adapter, TappedDelayWrapper):
-        steps = list(adapter.fit(state.rule, state.after_past(x), targets, sample_weights))
-        errors = targets - adapter.apply(state.after_past(x))
+    if isinstance(learner, TappedDelayWrapper):
+        steps = list(learner.fit(state.rule, state.after_past(x), targets, sample_weights))
+        errors = targets - learner.apply(state.after_past(x))
     else:
         precision = float(np.finfo(given.x.dtype).eps)
         solution = wiener(x, targets, sample_weights, state.spec.taps, precision)
-        adapter.adopt(solution)
+        learner.warm_start(solution)
         errors = solution.errors
         cost = float(sample_weights @ squared(errors) / sample_weights.sum() / 2)
         message = "Solved the Wiener-Hopf equations." if solution.converged else _STALLED
@@ -205,10 +203,10 @@ def fit_filter(state: FilterState, given: Signals) -> Result:
     sizes, past = np.abs(errors[sample_weights > 0]), state.line.past
     state.line.totals[:] = len(sizes), sizes.sum(), sizes @ sizes
     past[:] = state.after_past(x).ravel()[x.size :]
-    point = state.presented(adapter.weights)
-    if isinstance(adapter, TappedDelayWrapper):
-        point = adapter.learner.parameters() if isinstance(adapter.learner, Nonlinear) else point
-        state.set_capacity(adapter.learner.capacity)
+    point = state.by_delay(learner.weights)
+    if isinstance(learner, TappedDelayWrapper):
+        point = learner.learner.parameters() if isinstance(learner.learner, Nonlinear) else point
+        state.set_capacity(learner.learner.capacity)
     return Result._of_fit(
         point, [step.cost for step in steps], steps[-1].converged, steps[-1].message
     )

@@ -81,9 +81,9 @@ def _failures(page: Page) -> None:
 def _three_methods(page: Page) -> None:
     with page.part("Three ways down a curved valley"):
         valley = wd.Formula("(1 - x)^2 + 10*(y - x^2)^2")
-        textbook = {"step_size": 0.015, "max_iterations": 10_000}  # w ← w - η·∇f
+        eta = 0.015
         searches = {
-            "gradient descent": wd.minimize(valley, [-1.2, 1], method="gradient", **textbook),
+            "gradient descent": wd.minimize(valley, [-1.2, 1], method="gradient", step_size=eta),
             "Newton": wd.minimize(valley, [-1.2, 1], method="newton"),
             "BFGS": wd.minimize(valley, [-1.2, 1], method="bfgs"),
         }
@@ -99,7 +99,7 @@ def _three_methods(page: Page) -> None:
         r" + \rho\,s s^{\mathsf{T}},\qquad \rho = 1/(y^{\mathsf{T}} s)"
     )
     page.say(
-        f"The steep walls keep gradient descent to a small step, here {textbook['step_size']}, so"
+        f"The steep walls keep gradient descent to a small step, here {eta}, so"
         f" it crawls along the floor for {steps['gradient descent']:,} steps. Each with a line"
         f" search, Newton takes {steps['Newton']} and BFGS {steps['BFGS']}."
     )

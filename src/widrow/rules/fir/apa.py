@@ -1,4 +1,12 @@
-"""The affine projection rule."""
+"""The affine projection algorithm (APA).
+
+textbook   here
+P          `order`
+A          the last P windows of the line, newest first, which are never copied
+AAᴴ        `gram`
+d - Aw     `errors`, kept up to date after each step
+δI         Δ, a diagonal that is only as large as each row needs
+"""
 
 from dataclasses import KW_ONLY, dataclass, field
 
@@ -7,10 +15,11 @@ import numpy as np
 from widrow.arrays import Floats
 from widrow.jit import inline
 from widrow.jit.math import Samples, squared
+from widrow.linalg.vectors import axpy, dot, vdot
 from widrow.losses import Squared
 from widrow.persist.schema import saved
 from widrow.rules.fir.base import FilterLearner, FilterSpec, Span
-from widrow.rules.fir.step_control import DROP, FAIL, GradientFilter, StepSizeControl
+from widrow.rules.fir.step_control import DIVERGED, RESET, GradientFilter, StepSizeControl
 from widrow.rules.sgd.descent import StepRule
 from widrow.rules.sgd.nlms import PAUSE_FLOOR, normalized_step
 from widrow.schedules import Schedule
@@ -43,22 +52,15 @@ class AffineProjection(StepRule):
         validate(self, order=whole(1, MOST_ORDER), step_size=normalized_step, floor=not_negative)
 
     def start_filter(self, spec: FilterSpec) -> FilterLearner:
-        spec, order = spec.in_double(), self.order
-        return Projection(
-            **spec.common(),
-            throttle=StepSizeControl.start(spec, self.step_size, Squared(), self.floor),
-            gram=np.zeros((order, order), spec.dtype),
-            errors=np.zeros(order, spec.dtype),
-            is_learned=np.zeros(order),
-            _lower=np.zeros((order, order), spec.dtype),
-            _ridges=np.zeros(order),
-            _gains=np.zeros(order, spec.dtype),
+        spec = spec.in_double()
+        return FirAPA(
+            spec, StepSizeControl(spec, self.step_size, Squared(), self.floor), self.order
         )
 
 
-@dataclass(kw_only=True)
-class Projection(GradientFilter):
-    """Rows are newest first. That of a sample which was not learned is all zeros."""
+@dataclass(init=False)
+class FirAPA(GradientFilter):
+    """The row of A for a sample that was not learned counts as all zeros."""
 
     gram: Samples = field(metadata=saved("gram"))
     """AAᴴ, on and below the diagonal."""
@@ -70,48 +72,55 @@ class Projection(GradientFilter):
     _ridges: Floats
     """The diagonal of Δ."""
 
+    def __init__(self, spec: FilterSpec, control: StepSizeControl, order: int) -> None:
+        super().__init__(spec, control)
+        self.gram, self._lower = np.zeros((2, order, order), spec.dtype)
+        self.errors, self._gains = np.zeros((2, order), spec.dtype)
+        self.is_learned, self._ridges = np.zeros((2, order))
+
     @property
-    def reaches(self) -> int:
-        return super().reaches + len(self.errors) - 1
+    def lookback(self) -> int:
+        return super().lookback + len(self.errors) - 1
 
     @inline
     def step(self, span: Span, n: int) -> bool:
-        w, x, weight = self.weights, span.window(n, len(self.weights)), span.weight(n)
-        y = span.outputs[n] = x.times(w)
-        before, energy = self.throttle.pace(), x.correlation(x).real
-        if not self.throttle.learns(weight, energy):
+        w, x, weight = self.weights, span.window(n, len(self.weights)).values, span.weight(n)
+        y = span.outputs[n] = dot(w, x)
+        before, energy = self.control.load(), vdot(x, x).real
+        if not self.control.learns(weight, energy):
             self.push(span, n, 0.0, 0.0)
             return True
-        _, pace, verdict = self.throttle.gain_for(before, y, span.targets[n], weight, energy)
-        if verdict == FAIL:
+        _, state, action = self.control.gain(before, y, span.targets[n], weight, energy)
+        if action == DIVERGED:
             return False
-        self.throttle.keep(pace)
-        if verdict == DROP:
+        self.control.store(state)
+        if action == RESET:
             w[:] = self.gram[:] = self.errors[:] = self.is_learned[:] = 0
             return True
         self.push(span, n, span.targets[n] - y, energy)
-        self.solve_gains(self.throttle.floor * pace.level)
+        self.solve_gains(self.control.floor * state.mean_energy)
         step_size = weight * before.step_size
+        # w ← w + μ·Aᴴ·gains, which leaves the errors at e - μ·(e - Δ·gains).
         for i in range(len(self.errors)):
-            span.window(n - i, len(w)).pull(w, step_size * self._gains[i])
+            axpy(step_size * self._gains[i], span.window(n - i, len(w)).values, w)
             self.errors[i] -= step_size * (self.errors[i] - self._ridges[i] * self._gains[i])
         return True
 
     @inline
     def push(self, span: Span, n: int, error: complex, energy: float) -> None:
         """Move the rows along, and put sample n first. It is left out if `energy` is 0."""
-        x, gram = span.window(n, len(self.weights)), self.gram
+        x, gram = span.window(n, len(self.weights)).values, self.gram
         for i in range(len(gram) - 1, 0, -1):
             self.errors[i], self.is_learned[i] = self.errors[i - 1], self.is_learned[i - 1]
             for j in range(i, 0, -1):
                 gram[i, j] = gram[i - 1, j - 1]
             both = energy > 0 and self.is_learned[i] > 0
-            gram[i, 0] = span.window(n - i, len(self.weights)).correlation(x) if both else 0.0
+            gram[i, 0] = vdot(x, span.window(n - i, len(x)).values) if both else 0.0
         gram[0, 0], self.errors[0], self.is_learned[0] = energy, error, energy > 0
 
     @inline
     def solve_gains(self, least: float) -> None:
-        """Solve (AAᴴ + Δ)·gains = errors by Cholesky's method, with inverted pivots."""
+        """Solve (AAᴴ + Δ)·gains = errors by a Cholesky factor with inverted pivots."""
         lower, gains = self._lower, self._gains
         for i in range(len(gains)):
             pivot, gain = self.gram[i, i].real, self.errors[i]
@@ -121,7 +130,7 @@ class Projection(GradientFilter):
                     entry -= lower[i, k] * lower[j, k].conjugate()
                 lower[i, j] = entry * lower[j, j]
                 pivot, gain = pivot - squared(lower[i, j]), gain - lower[i, j] * gains[j]
-            held = max(pivot, least, _ROUNDING * self.gram[i, i].real, self.throttle.silence)
+            held = max(pivot, least, _ROUNDING * self.gram[i, i].real, self.control.silence)
             lower[i, i], self._ridges[i] = 1 / np.sqrt(held), held - pivot
             gains[i] = gain * lower[i, i]
         for i in range(len(gains) - 1, -1, -1):

@@ -1,7 +1,8 @@
-"""An `FilterLearner` is a rule at work on a delay line, as a `Learner` is on a table.
+"""The FIR filter y[n] = Σ w[k]·x[n-k], its tapped delay line, and the loop that adapts it.
 
-The line holds its samples oldest first, with the channels interleaved, so that the inputs
-of any one output lie side by side. Weights lie in the same order.
+A `FilterLearner` is a rule at work on a delay line, as a `Learner` is on a table. The line holds
+its samples oldest first, with the channels interleaved, so the input vector of any one output is
+a contiguous slice. The weights lie in the same order, which is the reverse of the user's.
 """
 
 import math
@@ -11,25 +12,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from widrow.arrays import Floats
-from widrow.jit import Record, inline, kernel
+from widrow.jit import Record, elements, inline, kernel
 from widrow.jit.math import Samples, copy, magnitude, squared
-from widrow.jit.simd import (
-    LINE,
-    aligned_zeros,
-    conjugate,
-    lanes_of,
-    load,
-    padded,
-    store,
-    total,
-    zeros_like,
-)
+from widrow.jit.simd import LINE, aligned_zeros, padded
 from widrow.persist.schema import saved
 
-SPAN = 1024
-"""The most samples that an adapter is given at once, unless it has more taps than this."""
-_LONG = 1024
-"""From this many taps and outputs, Fourier transforms convolve faster than sums."""
+_SPAN = 1024
+"""The most samples that a learner is given at once, unless it has more taps than this."""
+_FFT_LENGTH = 1024
+"""From this many taps and outputs, convolution is faster by FFT than by sums."""
 
 
 @dataclass(frozen=True)
@@ -49,72 +40,33 @@ class FilterSpec:
 
     @property
     def span(self) -> int:
-        return max(SPAN, self.taps)
+        return max(_SPAN, self.taps)
 
     def in_double(self) -> "FilterSpec":
         return replace(self, dtype=np.result_type(self.dtype, float))
 
-    def common(self) -> dict[str, Any]:
-        """Return the fields that every `FilterLearner` has."""
-        whole = self.padded_zeros()
-        return {"channels": self.channels, "weights": whole[-self.width :], "_padded": whole}
-
-    def padded_zeros(self) -> Samples:
-        zeros: Samples = aligned_zeros(1, padded(self.width, self.dtype), self.dtype)[0]
-        return zeros
+    def padded_zeros(self, rows: int) -> Samples:
+        """Return rows of zeros, each aligned and long enough for the weights in SIMD vectors."""
+        return aligned_zeros(rows, padded(self.width, self.dtype), self.dtype)
 
 
 class Window(NamedTuple):
-    """The inputs of one output."""
+    """A view of some samples. Compiled code can return an array only inside a tuple."""
 
     values: Samples
 
-    @inline
-    def times(self, w: Samples) -> Any:
-        """Return Σ w·x, with no conjugate."""
-        x, step = self.values, lanes_of(w)
-        sums, whole = zeros_like(w), len(x) & -step
-        for t in range(0, whole, step):
-            sums = sums + load(w, t) * load(x, t)
-        product = total(sums)
-        for t in range(whole, len(x)):
-            product += w[t] * x[t]
-        return product
-
-    @inline
-    def correlation(self, other: "Window") -> Any:
-        """Return Σ x·conj(other)."""
-        x, v, step = self.values, other.values, lanes_of(self.values)
-        sums, whole = zeros_like(x), len(x) & -step
-        for t in range(0, whole, step):
-            sums = sums + load(x, t) * conjugate(load(v, t))
-        product = total(sums)
-        for t in range(whole, len(x)):
-            product += x[t] * v[t].conjugate()
-        return product
-
-    @inline
-    def pull(self, w: Samples, gain: Any) -> None:
-        """w ← w + gain·conj(x)."""
-        x, step = self.values, lanes_of(w)
-        whole = len(x) & -step
-        for t in range(0, whole, step):
-            store(w, t, load(w, t) + gain * conjugate(load(x, t)))
-        for t in range(whole, len(x)):
-            w[t] += gain * x[t].conjugate()
-
 
 class Span(NamedTuple):
-    """Some samples to learn, and the place for each one's output before its update."""
+    """Consecutive samples to learn, and the place for each one's output before its update."""
 
     line: Samples
-    """Finite for some way past both ends of what the adapter `reaches`."""
+    """The inputs. It is finite for some way past both ends of what the learner reads."""
     now: int
-    """The place of sample 0 in the line."""
+    """The index of sample 0 in the line."""
     channels: int
     targets: Samples
     """NaN where missing."""
-    row_weights: Floats
+    sample_weights: Floats
     """Empty if every sample weighs 1."""
     outputs: Samples
 
@@ -123,44 +75,44 @@ class Span(NamedTuple):
         """Return sample n's weight, which is 0 if it is not to be learned."""
         if self.targets[n] != self.targets[n]:
             return 0.0
-        return float(self.row_weights[n]) if len(self.row_weights) else 1.0
+        return float(self.sample_weights[n]) if len(self.sample_weights) else 1.0
 
     @inline
     def end_of(self, n: int) -> int:
-        """Return the place in the line that follows sample n."""
+        """Return the index in the line that follows sample n."""
         return self.now + (n + 1) * self.channels
 
     @inline
     def window(self, n: int, width: int) -> Window:
-        """Return the last `width` values up to sample n."""
+        """Return the last `width` values up to sample n: the textbook's input vector x."""
         return Window(self.line[self.end_of(n) - width : self.end_of(n)])
 
 
-class Wiener(NamedTuple):
+class WienerSolution(NamedTuple):
     """The least-squares weights of some samples."""
 
     weights: Samples
     upper: Samples
-    """Cholesky's factor of the inputs' Σ conj(x)·xᵀ, with the newest input first."""
+    """The Cholesky factor of the inputs' Σ conj(x)·xᵀ, with the newest input first."""
     learned: int
     """How many samples have weight."""
     errors: Samples
     converged: bool
 
 
-@dataclass(kw_only=True)
+@dataclass(init=False)
 class FilterLearner(Record):
-    """A subclass adds its state, and `step` or `adapt`.
-
-    Array fields are the state, which filters copy and save. A field named with an underscore
-    is scratch, or is worked out afresh from the state.
-    """
+    """A subclass adds its state, and either `step` or `adapt`."""
 
     channels: int
     weights: Samples = field(metadata=saved("weights"))
-    """Up to date after each `adapt`. Its type is the one that the adapter computes in."""
+    """Up to date after each `adapt`. Its type is the one that the learner computes in."""
     _padded: Samples
-    """The same memory as `weights`, after enough zeros to make whole lanes."""
+    """The same memory as `weights`, after enough zeros to make whole SIMD vectors."""
+
+    def __init__(self, spec: FilterSpec) -> None:
+        self.channels, self._padded = spec.channels, spec.padded_zeros(1)[0]
+        self.weights = self._padded[-spec.width :]
 
     def step(self, span: Span, n: int) -> bool:
         """Output and learn sample n. If that diverges, change nothing and return False."""
@@ -175,7 +127,7 @@ class FilterLearner(Record):
         return len(span.outputs)
 
     @property
-    def reaches(self) -> int:
+    def lookback(self) -> int:
         """How many samples before the present one it reads."""
         return len(self.weights) // self.channels - 1
 
@@ -186,65 +138,76 @@ class FilterLearner(Record):
         """Raise if `weights` don't describe what it does."""
 
     def check_targets(self, targets: Samples) -> None:
-        """Raise at a target that the loss can't mean."""
+        """Raise at a target that is outside the loss's domain."""
 
-    def stable_step(self, x: Samples, targets: Samples, row_weights: Floats) -> float:
-        """Return a step size that holds on these samples and those so far, or NaN for none.
+    def stable_step(self, x: Samples, targets: Samples, sample_weights: Floats) -> float:
+        """Return a step size that is stable on these samples and those so far, or NaN for none.
 
-        `x` begins with the line's past. The adapter is discarded afterwards.
+        `x` begins with the line's past. The learner is discarded afterwards.
         """
         return math.nan
 
-    def begin_at(self, weights: Samples) -> None:
-        """Give a fresh adapter its first weights."""
+    def set_weights(self, weights: Samples) -> None:
+        """Give a fresh learner its first weights."""
         self.weights[:] = weights
 
-    def adopt(self, solution: Wiener) -> None:
-        """Make a fresh adapter go on from the optimum."""
-        self.begin_at(solution.weights)
+    def warm_start(self, solution: WienerSolution) -> None:
+        """Make a fresh learner go on from the optimum of a fit."""
+        self.set_weights(solution.weights)
 
     def apply(self, x: Samples) -> Samples:
         """Return the outputs of samples × channels that begin with the past. Learn nothing."""
         responses = self.weights.reshape(-1, self.channels)[::-1].T
-        x = x[self.reaches + 1 - responses.shape[1] :]
-        outputs: Samples = np.sum(list(map(_convolve, x.T, responses)), axis=0)
+        x = x[self.lookback + 1 - responses.shape[1] :]
+        outputs: Samples = np.sum(list(map(convolve, x.T, responses)), axis=0)
         return outputs
 
 
-def _convolve(x: Samples, response: Samples) -> Samples:
-    if min(len(response), len(x) - len(response)) < _LONG:
+def convolve(x: Samples, response: Samples) -> Samples:
+    """Return the outputs for which `x` fills the whole response."""
+    if min(len(response), len(x) - len(response)) < _FFT_LENGTH:
         return np.convolve(x, response, "valid")
-    from widrow.rules.fir.convolution import Delays  # SciPy's transforms are slow to import
+    from scipy.signal import oaconvolve  # slow to import
 
-    wide = np.result_type(x, response, float)
-    delays = Delays(x.astype(wide)[:, None], len(response))
-    return delays.convolve(response.astype(wide))[len(response) - 1 :]
-
-
-# The delay line, which feeds a signal to an adapter a span at a time and keeps the score.
+    double = np.result_type(x, response, float)
+    outputs: Samples = oaconvolve(x.astype(double), response.astype(double), "valid")
+    return outputs
 
 
-@dataclass
+@dataclass(init=False)
 class DelayLine(Record):
-    """The samples that the adapter still reaches, and the sums of its errors."""
+    """The past samples that the learner still reads, and the sums of its errors."""
 
     past: Samples = field(metadata=saved("samples"))
     totals: Floats = field(metadata=saved("error_sums"))
-    """The number of samples learned, and the sums of their |e| and |e|²."""
+    learned, absolute_error, squared_error = elements("totals", 3)
     span: int
     _buffer: Samples
     """A margin, the same memory as `past`, room for a span, and a margin."""
 
-    @classmethod
-    def start(cls, spec: FilterSpec, adapter: FilterLearner) -> "DelayLine":
-        past, room = adapter.reaches * spec.channels, (spec.span + 4) * spec.channels
-        first_window = LINE + past + spec.channels - len(adapter._padded)
-        size = LINE + past + room
-        buffer = aligned_zeros(1, size, adapter.weights.dtype, at=first_window)[0]
-        return cls(buffer[LINE : LINE + past], np.zeros(3), spec.span, buffer)
+    def __init__(self, spec: FilterSpec, learner: FilterLearner) -> None:
+        past, ahead = learner.lookback * spec.channels, (spec.span + 4) * spec.channels
+        first_window = LINE + past + spec.channels - len(learner._padded)
+        size = LINE + past + ahead
+        self._buffer = aligned_zeros(1, size, learner.weights.dtype, at=first_window)[0]
+        self.past, self.totals, self.span = self._buffer[LINE : LINE + past], np.zeros(3), spec.span
 
     @inline
-    def tally(self, span: Span, errors: Samples) -> None:
+    def push(self, x: Samples, targets: Samples, sample_weights: Floats, outputs: Samples) -> Span:
+        """Put interleaved samples after the past, and return them as a span."""
+        now = LINE + len(self.past)
+        copy(x, self._buffer[now:])
+        return Span(self._buffer, now, len(x) // len(targets), targets, sample_weights, outputs)
+
+    @inline
+    def advance(self, span: Span) -> None:
+        """Make the span's last samples the past."""
+        end = span.end_of(len(span.outputs) - 1)
+        copy(self._buffer[end - len(self.past) : end], self.past)
+
+    @inline
+    def score(self, span: Span, errors: Samples) -> None:
+        """Write the span's errors, and add those of its learned samples to the totals."""
         for n in range(len(errors)):
             errors[n] = span.targets[n] - span.outputs[n]
         count = absolute = squares = 0.0
@@ -253,39 +216,36 @@ class DelayLine(Record):
             count += is_learned
             absolute += magnitude(errors[n]) if is_learned else 0.0
             squares += squared(errors[n]) if is_learned else 0.0
-        self.totals[0] += count
-        self.totals[1] += absolute
-        self.totals[2] += squares
+        self.learned += count
+        self.absolute_error += absolute
+        self.squared_error += squares
 
 
 @kernel
-def run(
-    adapter: FilterLearner,
+def learn_samples(
+    learner: FilterLearner,
     line: DelayLine,
     x: Samples,
     targets: Samples,
-    row_weights: Floats,
+    sample_weights: Floats,
     outputs: Samples,
     errors: Samples,
     trace: Samples,
 ) -> int:
     """Learn interleaved samples. Return the one that diverged, or their count.
 
-    `trace` is empty, or takes the adapter's weights after each sample.
+    `trace` is empty, or takes the learner's weights after each sample.
     """
-    count, channels, now = len(targets), adapter.channels, LINE + len(line.past)
-    most = 1 if len(trace) else line.span
+    count, channels, most = len(targets), learner.channels, 1 if len(trace) else line.span
     for start in range(0, count, most):
         stop = min(start + most, count)
-        copy(x[start * channels : stop * channels], line._buffer[now:])
-        part = slice(start, stop)
-        span = Span(line._buffer, now, channels, targets[part], row_weights[part], outputs[part])
-        done = start + adapter.adapt(span)
+        part, inputs = slice(start, stop), x[start * channels : stop * channels]
+        span = line.push(inputs, targets[part], sample_weights[part], outputs[part])
+        done = start + learner.adapt(span)
         if done < stop:
             return done
-        line.tally(span, errors[part])
-        end = span.end_of(stop - start - 1)
-        copy(line._buffer[end - len(line.past) : end], line.past)
+        line.score(span, errors[part])
+        line.advance(span)
         if len(trace):
-            copy(adapter.weights, trace[start])
+            copy(learner.weights, trace[start])
     return count

@@ -1,6 +1,15 @@
-"""Partitioned frequency-domain LMS."""
+"""The partitioned-block frequency-domain adaptive filter (PBFDAF, or MDF), by overlap-save.
 
-from dataclasses import dataclass, field, replace
+textbook   here
+X[k]       `_inputs`: the FFT of the two blocks that end k blocks ago
+W[k]       `_responses`: the FFT of partition k of the weights, padded with zeros
+E          the FFT of a block of zeros and then the block's errors
+S          `power`: Σ|X[k]|² in each bin
+
+The gradient constraint is applied by keeping the weights in the time domain.
+"""
+
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -49,22 +58,20 @@ class FrequencyLMS(NormalizedRule):
 
     def start_filter(self, spec: FilterSpec) -> FilterLearner:
         size = self.block_size or int(np.clip(2 ** round(np.log2(spec.taps / 8)), 16, MOST_BLOCK))
-        return Partitioned.start(spec, self.throttle(spec, Squared()), size)
+        return FirFDAF(spec, self.control(spec, Squared()), size)
 
-
-# The input's power in each bin, by which a frequency-domain rule divides its step.
 
 _NARROW = 8
 """A narrow input has a bin with this many times the mean power."""
 
 
 @dataclass
-class Power(Record):
-    """Σ|X|², blurred over three bins.
+class PowerSpectrum(Record):
+    """The input's power spectrum Σ|X|², smoothed over three bins.
 
     The errors fill half a frame, so their spectrum leaks much further than that. Beside a moving
-    tone, the leak is divided by nearly nothing, and the rule runs away. The remedy is to hold
-    each bin above the input's own leak. That slows the rule a little, so it waits until needed.
+    tone, the leak is divided by nearly nothing, and the rule diverges. The heuristic remedy is to
+    hold each bin above the input's own leakage. That slows the rule, so it waits until needed.
     """
 
     leaks: Integers = field(metadata=saved("leak_guard"))
@@ -74,7 +81,7 @@ class Power(Record):
     _leak: Parts
 
     @classmethod
-    def start(cls, bins: int, precision: np.dtype[np.floating]) -> "Power":
+    def start(cls, bins: int, precision: np.dtype[np.floating]) -> "PowerSpectrum":
         return cls(np.zeros(1, np.int64), np.zeros(bins + 2), np.zeros((2, bins), precision))
 
     @inline
@@ -92,7 +99,7 @@ class Power(Record):
 
     @inline
     def suspect_leak(self, mean: float) -> None:
-        """Hear that the errors are too large. A narrow input is then to blame."""
+        """Turn on the remedy if the input is narrow-band. The caller has found large errors."""
         for f in range(len(self._bins)):
             self.leaks[0] |= self._bins[f] > _NARROW * mean
 
@@ -113,11 +120,8 @@ class Power(Record):
         return float(max((S[f] + S[f + 2]) / 4 + S[f + 1] / 2, mean * self._leak[0, f]))
 
 
-# LMS on partitions of the response, a block at a time, in the frequency domain.
-
-
-@dataclass(kw_only=True)
-class Partitioned(GradientFilter):
+@dataclass(init=False)
+class FirFDAF(GradientFilter):
     """Spectra are partitions × channels × (real, imaginary) × bins.
 
     A block that is not yet whole has zeros for the rest, which no output so far depends on.
@@ -126,7 +130,7 @@ class Partitioned(GradientFilter):
     errors: Samples = field(metadata=saved("errors"))
     """Weighted, for the first `filled` samples of the present block."""
     filled: Integers = field(metadata=saved("block_samples"))
-    power: Power = field(metadata=saved("power"))
+    power: PowerSpectrum = field(metadata=saved("power"))
     _fourier: Fourier
     _inputs: Parts
     """A ring. From `_newest` on, the two blocks that end with this one, the one before, ..."""
@@ -134,31 +138,23 @@ class Partitioned(GradientFilter):
     _newest: Integers
     """-1 until the ring is made from the line."""
     _is_stale: Integers
+    """Whether the weights have changed since `_responses` was made from them."""
     _sums: Parts
     _frame: Samples
 
-    @classmethod
-    def start(cls, spec: FilterSpec, throttle: StepSizeControl, size: int) -> "Partitioned":
-        fourier, precision = fourier_for(2 * size, spec.dtype), np.finfo(spec.dtype).dtype
-        spectra = (-(-spec.taps // size), spec.channels, 2, fourier.bins)
-        memory = max(MEMORY / size, 16.0)  # the throttle counts blocks
-        return cls(
-            **spec.common(),
-            throttle=replace(throttle, memory=memory, filling=float(spectra[0])),
-            errors=np.zeros(size, spec.dtype),
-            filled=np.zeros(1, np.int64),
-            power=Power.start(fourier.bins, precision),
-            _fourier=fourier,
-            _inputs=np.zeros(spectra, precision),
-            _responses=np.zeros(spectra, precision),
-            _newest=np.full(1, -1),
-            _is_stale=np.ones(1, np.int64),
-            _sums=np.zeros((2, 2, fourier.bins), precision),
-            _frame=np.zeros(2 * size, spec.dtype),
-        )
+    def __init__(self, spec: FilterSpec, control: StepSizeControl, size: int) -> None:
+        super().__init__(spec, control)
+        self._fourier, real = fourier_for(2 * size, spec.dtype), np.finfo(spec.dtype).dtype
+        spectra = (-(-spec.taps // size), spec.channels, 2, self._fourier.bins)
+        control.memory, control.filling = max(MEMORY / size, 16.0), float(spectra[0])  # in blocks
+        self.errors, self._frame = np.zeros(size, spec.dtype), np.zeros(2 * size, spec.dtype)
+        self.filled, self._newest, self._is_stale = np.array([[0], [-1], [1]], np.int64)
+        self.power = PowerSpectrum.start(self._fourier.bins, real)
+        self._inputs, self._responses = np.zeros(spectra, real), np.zeros(spectra, real)
+        self._sums = np.zeros((2, 2, self._fourier.bins), real)
 
     @property
-    def reaches(self) -> int:
+    def lookback(self) -> int:
         return (len(self._inputs) + 1) * len(self.errors)
 
     def check_state(self) -> None:
@@ -170,7 +166,7 @@ class Partitioned(GradientFilter):
         size, count, first = len(self.errors), len(span.outputs), 0
         while first < count:
             begin = first - self.filled[0]
-            stop, pace = min(begin + size, count), self.throttle.pace()
+            stop, state = min(begin + size, count), self.control.load()
             self.transform_inputs(span, begin, stop)
             self.output_block()
             energy = self.power.measure(self._inputs)
@@ -179,10 +175,10 @@ class Partitioned(GradientFilter):
                 weight, target = span.weight(n), span.targets[n]
                 self.errors[n - begin] = weight * (target - y) if weight > 0 else 0
                 if weight > 0:
-                    pace = self.throttle.noted(pace, target, energy)
-                    if not self.throttle.is_safe(pace, squared(y), np.inf):
+                    state = self.control.after_sample(state, target, energy)
+                    if not self.control.is_stable(state, squared(y), np.inf):
                         return n
-            self.throttle.keep(pace)
+            self.control.store(state)
             self.filled[0], first = (stop - begin) % size, stop
             if self.filled[0] == 0:
                 self.end_block(energy)
@@ -231,25 +227,26 @@ class Partitioned(GradientFilter):
     @inline
     def end_block(self, energy: float) -> None:
         """Learn from a whole block, whose input has this mean power over the bins."""
-        misfit, worst, before = 0.0, 0.0, self.throttle.pace()
+        mean_square, max_square, before = 0.0, 0.0, self.control.load()
         for t in range(len(self.errors)):
-            misfit += squared(self.errors[t]) / len(self.errors)
-            worst = max(worst, squared(self.errors[t]))
-        if not self.throttle.learns(misfit, energy):
+            mean_square += squared(self.errors[t]) / len(self.errors)
+            max_square = max(max_square, squared(self.errors[t]))
+        if not self.control.learns(mean_square, energy):
             return
-        pace = self.throttle.advanced(before, np.sqrt(misfit), energy)
-        self.throttle.keep(pace)
-        if misfit > pace.largest and self.throttle.floor > 0:
+        state = self.control.after_update(before, np.sqrt(mean_square), energy)
+        self.control.store(state)
+        if mean_square > state.max_target and self.control.floor > 0:
             self.power.suspect_leak(energy)
-        if self.throttle.is_misled(pace, worst, energy, before.step_size):
+        if self.control.fits_noise(state, max_square, energy, before.step_size):
             self.weights[:] = 0
         else:
-            least = max(self.throttle.floor * pace.level, 1e-12 * energy)
-            self.descend(before.step_size, energy, least)
+            least = max(self.control.floor * state.mean_energy, 1e-12 * energy)
+            self.update(before.step_size, energy, least)
         self._is_stale[0] = 1
 
     @inline
-    def descend(self, step_size: float, energy: float, least: float) -> None:
+    def update(self, step_size: float, energy: float, least: float) -> None:
+        """w[k] ← w[k] + the first half of IFFT(conj(X[k])·μE/S), with S held above `least`."""
         size, partitions, E, G = len(self.errors), len(self._inputs), self._sums[0], self._sums[1]
         if self.power.leaks[0]:
             self.power.spread(self._fourier, self._frame, energy)

@@ -1,12 +1,13 @@
-"""Proportionate NLMS."""
+"""Improved proportionate NLMS (IPNLMS), with α = 0."""
 
 from dataclasses import dataclass
 
 from widrow.jit import inline
 from widrow.jit.math import magnitude, squared
+from widrow.linalg.vectors import dot
 from widrow.losses import Squared
 from widrow.rules.fir.base import FilterLearner, FilterSpec, Span
-from widrow.rules.fir.step_control import DROP, FAIL, GradientFilter
+from widrow.rules.fir.step_control import DIVERGED, RESET, GradientFilter
 from widrow.rules.sgd.nlms import NormalizedRule
 
 
@@ -23,33 +24,33 @@ class PNLMS(NormalizedRule):
     """
 
     def start_filter(self, spec: FilterSpec) -> FilterLearner:
-        return Proportionate(**spec.common(), throttle=self.throttle(spec, Squared()))
+        return FirPNLMS(spec, self.control(spec, Squared()))
 
 
-@dataclass(kw_only=True)
-class Proportionate(GradientFilter):
+@dataclass(init=False)
+class FirPNLMS(GradientFilter):
     @inline
     def step(self, span: Span, n: int) -> bool:
-        w, window, weight = self.weights, span.window(n, len(self.weights)), span.weight(n)
-        x, y = window.values, window.times(w)
-        span.outputs[n] = y
-        size = energy = weighted = 0.0
+        w, x, weight = self.weights, span.window(n, len(self.weights)).values, span.weight(n)
+        y = span.outputs[n] = dot(w, x)
+        l1_norm = energy = weighted = 0.0
         for t in range(len(w)):
-            size += magnitude(w[t])
+            l1_norm += magnitude(w[t])
             energy += squared(x[t])
             weighted += magnitude(w[t]) * squared(x[t])
-        if not self.throttle.learns(weight, energy):
+        if not self.control.learns(weight, energy):
             return True
-        pace = self.throttle.pace()
-        gain, pace, verdict = self.throttle.gain_for(pace, y, span.targets[n], weight, energy)
-        if verdict == FAIL:
+        state = self.control.load()
+        gain, state, action = self.control.gain(state, y, span.targets[n], weight, energy)
+        if action == DIVERGED:
             return False
-        if verdict == DROP:
+        if action == RESET:
             w[:] = 0
         else:
-            even, share = 1 / len(w), 1 / size if size > 1e-290 else 0.0
+            # g[t] = even + share·|w[t]|, and Σ g·|x|² takes the place of NLMS's ‖x‖².
+            even, share = 1 / len(w), 1 / l1_norm if l1_norm > 1e-290 else 0.0
             gain *= energy / (even * energy + share * weighted)
             for t in range(len(w)):
                 w[t] += (even + share * magnitude(w[t])) * gain * x[t].conjugate()
-        self.throttle.keep(pace)
+        self.control.store(state)
         return True

@@ -1,8 +1,11 @@
-"""RLS on a delay line.
+"""The RLS filter, in QRD form: each input vector is rotated into a factor of Σ λⁿ·conj(x)·xᵀ.
 
-While a line fills, exact least squares deconvolves the signal's onset, and its predictions
-can be many powers of ten too large. So for a short while after each onset the outputs come
-from a guarded copy of the factor, whose pivots have a high floor. The exact one learns on.
+`linalg/udu.py` has the update and its symbols. Two heuristics keep it bounded:
+
+- While a line fills, exact least squares deconvolves the signal's onset, and its outputs can be
+  many powers of ten too large. So for a short while after each onset they come from a *guarded*
+  copy of the factor, whose pivots have a high floor. The exact one learns on.
+- Against wind-up, forgetting takes no pivot below a small share of its channel's energy.
 """
 
 from dataclasses import dataclass, field
@@ -15,8 +18,9 @@ from widrow.jit import inline
 from widrow.jit.math import Samples, copy, squared
 from widrow.linalg.udu import UDU, copy_factor, padded_rows
 from widrow.linalg.udu_blocked import BLOCK_ROWS, RowBlock
+from widrow.linalg.vectors import dot
 from widrow.persist.schema import Index, saved
-from widrow.rules.fir.base import FilterLearner, FilterSpec, Span, Wiener
+from widrow.rules.fir.base import FilterLearner, FilterSpec, Span, WienerSolution
 
 MOST_WEIGHTS = 2_500
 _ONSET = 1e6
@@ -33,9 +37,9 @@ def _unpadded(fir: "FirRLS") -> Index:
     return np.s_[..., : fir.diagonals.shape[1]]
 
 
-@dataclass(kw_only=True)
+@dataclass(init=False)
 class FirRLS(FilterLearner):
-    """The newest input is the first column: what an onset leaves open is then the last ones."""
+    """The newest input is the first column, so the columns that an onset leaves empty come last."""
 
     forgetting: float
     uppers: Samples = field(metadata=saved("upper", part=_unpadded))
@@ -43,9 +47,9 @@ class FirRLS(FilterLearner):
     thetas: Samples = field(metadata=saved("theta"))
     energies: Floats = field(metadata=saved("input_energies"))
     """Each channel's weighted sum of |x|². It fades only on samples that are not zero."""
-    masses: Floats = field(metadata=saved("input_counts"))
+    counts: Floats = field(metadata=saved("input_counts"))
     """The same sum of 1."""
-    recents: Floats = field(metadata=saved("recent_energies"))
+    recent_energies: Floats = field(metadata=saved("recent_energies"))
     """The same sum of |x|², which fades by `_ONSET` over the length of the line."""
     fade: float
     onset: float
@@ -56,8 +60,7 @@ class FirRLS(FilterLearner):
     """Each staged sample's least pivots, for each factor."""
     _block: RowBlock
 
-    @classmethod
-    def start(cls, spec: FilterSpec, forgetting: float, l2: float) -> "FirRLS":
+    def __init__(self, spec: FilterSpec, forgetting: float, l2: float) -> None:
         spec = spec.in_double()
         width, channels, dtype = spec.width, spec.channels, spec.dtype
         if width > MOST_WEIGHTS:
@@ -65,43 +68,36 @@ class FirRLS(FilterLearner):
                 f"RLS takes up to {MOST_WEIGHTS:,} weights, as its cost grows with their square,"
                 f" and this filter has {width:,}. Use FrequencyLMS() or AffineProjection()."
             )
-        return cls(
-            **spec.common(),
-            forgetting=forgetting,
-            uppers=padded_rows(2 * width, width, dtype).reshape(2, width, -1),
-            diagonals=np.full((2, width), l2),
-            thetas=np.zeros((2, width), dtype),
-            energies=np.zeros(channels),
-            masses=np.zeros(channels),
-            recents=np.zeros(channels),
-            fade=_ONSET ** (-1 / spec.taps),
-            onset=np.inf if l2 else _ONSET,
-            guarded_for=np.zeros(1, np.int64),
-            _floors=np.zeros((2, BLOCK_ROWS, channels)),
-            _block=RowBlock.start(width, floors=channels, tolerances=0, dtype=dtype),
-        )
+        super().__init__(spec)
+        self.forgetting, self.fade = forgetting, _ONSET ** (-1 / spec.taps)
+        self.uppers = padded_rows(2 * width, width, dtype).reshape(2, width, -1)
+        self.diagonals, self.thetas = np.full((2, width), l2), np.zeros((2, width), dtype)
+        self.energies, self.counts, self.recent_energies = np.zeros((3, channels))
+        self.onset, self.guarded_for = np.inf if l2 else _ONSET, np.zeros(1, np.int64)
+        self._floors = np.zeros((2, BLOCK_ROWS, channels))
+        self._block = RowBlock.start(width, floors=channels, tolerances=0, dtype=dtype)
 
-    def adopt(self, solution: Wiener) -> None:
-        super().adopt(solution)
+    def warm_start(self, solution: WienerSolution) -> None:
+        super().warm_start(solution)
         roots, width = solution.upper.diagonal().real, len(self.weights)
         self.uppers[_EXACT, :, :width] = unit = solution.upper / roots[:, None]
         self.thetas[_EXACT] = unit @ solution.weights[::-1]
-        self.masses[:] = 1 / max(1 - self.forgetting, 1 / solution.learned)
-        share = self.masses[0] / solution.learned  # no more is remembered than learning would
+        self.counts[:] = 1 / max(1 - self.forgetting, 1 / solution.learned)
+        share = self.counts[0] / solution.learned  # no more is remembered than learning would
         self.diagonals[_EXACT] = share * roots**2
         self.energies[:] = share * squared(solution.upper[:, : self.channels]).sum(axis=0)
-        self.recents[:] = self.energies / self.masses
+        self.recent_energies[:] = self.energies / self.counts
 
     @inline
     def adapt(self, span: Span) -> int:
         count, first = len(span.outputs), 0
         while first < count and span.weight(first) == 0:  # the weights serve, and cost less
-            span.outputs[first] = span.window(first, len(self.weights)).times(self.weights)
+            span.outputs[first] = dot(self.weights, span.window(first, len(self.weights)).values)
             first += 1
         while first < count:
-            taken, learned = self.gather(span, first)
+            taken, learned = self.plan_block(span, first)
             for which in range(1 + (self.guarded_for[0] > 0)):
-                self.place(span, first, taken, which)
+                self.stage(span, first, taken, which)
                 self._block.update(self.factor(which), taken)
             for r in range(taken):
                 span.outputs[first + r] = self._block.predictions[r]
@@ -115,7 +111,7 @@ class FirRLS(FilterLearner):
         return count
 
     @inline
-    def gather(self, span: Span, first: int) -> tuple[int, int]:
+    def plan_block(self, span: Span, first: int) -> tuple[int, int]:
         """Set the floors for a block of samples, which ends where the guard changes.
 
         Return how many samples it has, and how many of them are learned.
@@ -131,14 +127,14 @@ class FirRLS(FilterLearner):
             taken += 1
             if weight > 0:
                 learned += 1
-                self.hear(newest, weight, r)
+                self.measure(newest, weight, r)
         return taken, learned
 
     @inline
     def has_onset(self, newest: Samples) -> bool:
         found = False
         for c in range(len(newest)):
-            found |= squared(newest[-1 - c]) > self.onset * self.recents[c]
+            found |= squared(newest[-1 - c]) > self.onset * self.recent_energies[c]
         return found
 
     @inline
@@ -147,21 +143,21 @@ class FirRLS(FilterLearner):
         copy_factor(self.factor(_EXACT), self.factor(_GUARDED))
 
     @inline
-    def hear(self, newest: Samples, weight: float, r: int) -> None:
+    def measure(self, newest: Samples, weight: float, r: int) -> None:
         """Take a learned sample into its channels' sums, and set the floors of row r."""
         may_wind_up = self.forgetting < 1 and self.guarded_for[0] == 0
         for c in range(len(newest)):
             power = squared(newest[-1 - c])
-            self.recents[c] = max(self.fade * self.recents[c] + power, 1e-250)
+            self.recent_energies[c] = max(self.fade * self.recent_energies[c] + power, 1e-250)
             if power > 0:
                 self.energies[c] = self.forgetting * self.energies[c] + weight * power
-                self.masses[c] = self.forgetting * self.masses[c] + 1
+                self.counts[c] = self.forgetting * self.counts[c] + 1
             self._floors[_EXACT, r, c] = (_WIND_UP if may_wind_up else _ROUNDING) * self.energies[c]
             if self.guarded_for[0]:
-                self._floors[_GUARDED, r, c] = _GUARD * self.energies[c] / max(self.masses[c], 1.0)
+                self._floors[_GUARDED, r, c] = _GUARD * self.energies[c] / max(self.counts[c], 1.0)
 
     @inline
-    def place(self, span: Span, first: int, taken: int, which: int) -> None:
+    def stage(self, span: Span, first: int, taken: int, which: int) -> None:
         block, width = self._block, len(self.weights)
         for r in range(taken):
             x, z, weight = (

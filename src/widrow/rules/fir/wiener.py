@@ -1,19 +1,23 @@
-"""The Wiener solution: the least-squares filter for some samples, with no matrix of their delays.
+"""The Wiener filter: the least-squares weights of some samples, from the Wiener-Hopf equations.
 
-Delaying both inputs of a correlation by a sample only moves the samples' weights along. So
-R[i+1, j+1] - R[i, j] sums over the samples where the weight changes, usually just the last.
+    R·w = p,   R = Σ conj(x)·xᵀ,   p = Σ conj(x)·d
+
+The matrix of delayed samples is never built. R is near Toeplitz: delaying both inputs of a
+correlation by a sample only shifts the sample weights, so R[i+1, j+1] - R[i, j] sums over the
+samples where the weight changes, usually just the last. Its Cholesky factor then preconditions
+conjugate gradients on the samples themselves, which recovers the digits that forming R loses.
 """
 
 from collections.abc import Iterator
 
 import numpy as np
-from scipy import linalg
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import fft, linalg
 
 from widrow.arrays import Floats
 from widrow.errors import InputError
 from widrow.jit.math import Samples, squared
-from widrow.rules.fir.base import Wiener
-from widrow.rules.fir.convolution import Delays
+from widrow.rules.fir.base import WienerSolution
 
 MOST_WEIGHTS = 16_384
 _EPSILON = float(np.finfo(float).eps)
@@ -21,13 +25,43 @@ _RIDGE = 1e-11
 """Lets dependent inputs be factored. Refinement takes its bias out again."""
 _DEPENDENT = 1e-12
 """A blend of the inputs that is so much smaller than they are is taken for their rounding."""
-_SETTLED = 1e-14
+_CONVERGED = 1e-14
 """A step that promises no more than this share of the cost is the last."""
 _MOST_REFINEMENTS = 50
 _CELLS = 2**20
 
 
-def wiener(x: Samples, targets: Samples, weights: Floats, taps: int, precision: float) -> Wiener:
+class ConvolutionMatrix:
+    """The matrix whose rows are the input vectors, newest first, as products by overlap-save."""
+
+    def __init__(self, x: Samples, taps: int) -> None:
+        self._taps, self._count = taps, len(x)
+        self._size = 1 << (max(4 * taps, 4096) - 1).bit_length()
+        self._hop = self._size - (taps - 1)
+        is_complex = x.dtype.kind == "c"
+        self._forward, self._inverse = (fft.fft, fft.ifft) if is_complex else (fft.rfft, fft.irfft)
+        padded = np.pad(x.T, [(0, 0), (taps - 1, -len(x) % self._hop)])
+        frames = sliding_window_view(padded, self._size, axis=1)[:, :: self._hop]
+        self._spectra = self._forward(frames)  # channels × frames × bins
+
+    def convolve(self, w: Samples) -> Samples:
+        responses = self._forward(w.reshape(self._taps, -1).T, self._size)
+        frames = self._inverse(np.einsum("cfb,cb->fb", self._spectra, responses))
+        outputs: Samples = frames[:, self._taps - 1 :].ravel()[: self._count]
+        return outputs
+
+    def correlate(self, signal: Samples) -> Samples:
+        """Return the sum over the rows of conj(row)·signal."""
+        frames = np.pad(signal, (0, -self._count % self._hop)).reshape(-1, self._hop)
+        spectra = self._forward(np.pad(frames, [(0, 0), (self._taps - 1, 0)]))
+        lags = self._inverse(np.einsum("cfb,fb->cb", self._spectra, spectra.conj()).conj())
+        sums: Samples = lags[:, : self._taps].T.ravel()
+        return sums
+
+
+def wiener(
+    x: Samples, targets: Samples, weights: Floats, taps: int, precision: float
+) -> WienerSolution:
     """`x` is samples × channels, and a missing target is 0 and weighs 0. The line starts empty.
 
     `precision` is the relative rounding of the type that `x` came in.
@@ -39,18 +73,18 @@ def wiener(x: Samples, targets: Samples, weights: Floats, taps: int, precision: 
             " Use learn with FrequencyLMS(), or fewer taps."
         )
     x = _only_read(x, weights, taps)[:, ::-1]  # the line, reversed, has the last channel first
-    delays = Delays(x, taps)
-    gram = _gram(delays, x, weights, taps)
+    matrix = ConvolutionMatrix(x, taps)
+    gram = _gram(matrix, x, weights, taps)
     energies = np.tile(gram.diagonal().real.reshape(taps, channels).max(axis=0).clip(0), taps)
     totals = np.tile(weights.max() * squared(x).sum(axis=0), taps)  # what transforms round against
     ridges = _RIDGE * energies + 8 * taps * channels * _EPSILON * totals
     gram[np.diag_indices_from(gram)] += ridges + np.finfo(float).tiny * 1e50
     lower = linalg.cholesky(gram.T, lower=True, overwrite_a=True, check_finite=False)
     sizes = np.sqrt(totals)
-    blurs = np.maximum(precision * np.sqrt(energies), _DEPENDENT * sizes)
-    w, converged = _refined(delays, lower, targets, weights, sizes, blurs)
+    roundings = np.maximum(precision * np.sqrt(energies), _DEPENDENT * sizes)
+    w, converged = _conjugate_gradients(matrix, lower, targets, weights, sizes, roundings)
     learned = int(np.count_nonzero(weights))
-    return Wiener(w[::-1], lower.T, learned, targets - delays.convolve(w), converged)
+    return WienerSolution(w[::-1], lower.T, learned, targets - matrix.convolve(w), converged)
 
 
 def _only_read(x: Samples, weights: Floats, taps: int) -> Samples:
@@ -60,34 +94,36 @@ def _only_read(x: Samples, weights: Floats, taps: int) -> Samples:
     return x if is_read.all() else x * is_read[:, None]
 
 
-def _refined(
-    delays: Delays,
+def _conjugate_gradients(
+    matrix: ConvolutionMatrix,
     lower: Samples,
     targets: Samples,
     weights: Floats,
     sizes: Floats,
-    blurs: Floats,
+    roundings: Floats,
 ) -> tuple[Samples, bool]:
-    """Run conjugate gradients on the samples themselves, with the factor as preconditioner.
+    """Run preconditioned conjugate gradients.
 
     Return the weights, and whether they came as close as rounding lets them. `sizes` bounds
-    the length of each column, and `blurs` that of its rounding.
+    the length of each column, and `roundings` that of its rounding.
     """
     w, direction, last_step = np.zeros((3, len(lower)), targets.dtype)
     errors, last_gain = targets, np.inf
     for _ in range(_MOST_REFINEMENTS):
-        descent, misfit = delays.correlate(weights * errors), weights @ squared(errors)
-        step = linalg.cho_solve((lower, True), descent.conj(), check_finite=False).conj()
-        gain, rounding = np.vdot(step, descent).real, 4 * _EPSILON * linalg.norm(sizes * w)
-        if gain <= _SETTLED * misfit or misfit <= rounding**2:
+        correlation, rss = matrix.correlate(weights * errors), weights @ squared(errors)
+        step = linalg.cho_solve((lower, True), correlation.conj(), check_finite=False).conj()
+        gain, rounding = np.vdot(step, correlation).real, 4 * _EPSILON * linalg.norm(sizes * w)
+        if gain <= _CONVERGED * rss or rss <= rounding**2:
             return w + step, True
-        direction = step + max(np.vdot(step - last_step, descent).real / last_gain, 0) * direction
+        direction = (
+            step + max(np.vdot(step - last_step, correlation).real / last_gain, 0) * direction
+        )
         last_step, last_gain = step, gain
-        change = delays.convolve(direction)
+        change = matrix.convolve(direction)
         curvature = weights @ squared(change)
-        if np.sqrt(curvature) <= linalg.norm(blurs * direction):
+        if np.sqrt(curvature) <= linalg.norm(roundings * direction):
             return w, True
-        length = np.vdot(direction, descent).real / curvature
+        length = np.vdot(direction, correlation).real / curvature
         w, errors = w + length * direction, errors - length * change
     return w, False
 
@@ -95,14 +131,14 @@ def _refined(
 def correlation_matrix(x: Samples, taps: int) -> Samples:
     """Return the mean of conj(row)·rowᵀ once the line is full, on and above the diagonal."""
     weights = (np.arange(len(x)) >= taps - 1) / (len(x) - taps + 1)
-    return _gram(Delays(x, taps), x, weights, taps)
+    return _gram(ConvolutionMatrix(x, taps), x, weights, taps)
 
 
-def _gram(delays: Delays, x: Samples, weights: Floats, taps: int) -> Samples:
+def _gram(matrix: ConvolutionMatrix, x: Samples, weights: Floats, taps: int) -> Samples:
     """Return the weighted sum of conj(row)·rowᵀ, on and above the diagonal."""
     channels, width = x.shape[1], taps * x.shape[1]
     gram = np.zeros((width, width), x.dtype)
-    gram[:channels] = [delays.correlate(weights * column).conj() for column in x.T]
+    gram[:channels] = [matrix.correlate(weights * column).conj() for column in x.T]
     band = max(_CELLS // width, 1)
     for changes, rows in _changes(x, weights, taps):
         earlier = rows[:, :-channels]

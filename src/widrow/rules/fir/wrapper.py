@@ -35,7 +35,7 @@ class Windows(Rows):
         return Windows(self.line[start * self.channels :], self.width, self.channels)
 
 
-@dataclass(kw_only=True)
+@dataclass(init=False)
 class TappedDelayWrapper(FilterLearner):
     """A learner, and one row to hand it."""
 
@@ -43,8 +43,7 @@ class TappedDelayWrapper(FilterLearner):
     _batch: Batch
     _coefficients: Floats
 
-    @classmethod
-    def start(cls, spec: FilterSpec, rule: Rule, start: Samples | None) -> "TappedDelayWrapper":
+    def __init__(self, spec: FilterSpec, rule: Rule, start: Samples | None) -> None:
         if spec.dtype.kind == "c":
             raise InputError(
                 f"{brief(rule)} takes only real signals. For complex ones use NLMS(), RLS()"
@@ -60,15 +59,11 @@ class TappedDelayWrapper(FilterLearner):
             start=first,
             capacity=spec.capacity,
         )
+        super().__init__(spec.in_double())
+        self.weights[:] = 0.0 if start is None else start
+        self.learner, self._coefficients = rule.start(problem), problem.zeros()
         row = DenseRows(np.zeros((1, spec.width)))
-        common = spec.in_double().common()
-        common["weights"][:] = 0.0 if start is None else start
-        return cls(
-            **common,
-            learner=rule.start(problem),
-            _batch=Batch(row, np.zeros((1, 1)), np.zeros(1), np.zeros((1, 1))),
-            _coefficients=problem.zeros(),
-        )
+        self._batch = Batch(row, np.zeros((1, 1)), np.zeros(1), np.zeros((1, 1)))
 
     @inline
     def adapt(self, span: Span) -> int:
@@ -96,10 +91,10 @@ class TappedDelayWrapper(FilterLearner):
     def check_targets(self, targets: Samples) -> None:
         self.learner.loss.check_targets(targets, None)
 
-    def stable_step(self, x: Samples, targets: Samples, row_weights: Floats) -> float:
+    def stable_step(self, x: Samples, targets: Samples, sample_weights: Floats) -> float:
         if not isinstance(self.learner, Descent):
             return math.nan
-        return self.learner.stable_step(self._over(x, targets.astype(float), row_weights), 0)
+        return self.learner.stable_step(self._over(x, targets.astype(float), sample_weights), 0)
 
     def apply(self, x: Samples) -> Samples:
         batch = self._over(x, np.empty(0), np.empty(0))
@@ -115,7 +110,7 @@ class TappedDelayWrapper(FilterLearner):
 
     def _over(self, x: Samples, targets: Floats, weights: Floats) -> Batch:
         rows = Windows(x.ravel(), len(self.weights), self.channels)
-        return Batch(rows, targets.reshape(-1, 1), weights, np.empty((len(x) - self.reaches, 1)))
+        return Batch(rows, targets.reshape(-1, 1), weights, np.empty((len(x) - self.lookback, 1)))
 
 
 @kernel
@@ -125,5 +120,5 @@ def _output(learner: Learner, scores: Floats) -> None:
 
 
 @kernel
-def _refresh(adapter: TappedDelayWrapper) -> None:
-    adapter.refresh()
+def _refresh(wrapper: TappedDelayWrapper) -> None:
+    wrapper.refresh()

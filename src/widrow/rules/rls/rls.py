@@ -113,7 +113,7 @@ class RLS(Rule):
 
     def start_filter(self, spec: FilterSpec) -> FilterLearner | None:
         self._ticks(None)
-        return None if self.window else FirRLS.start(spec, self._forgetting_factor, self.l2)
+        return None if self.window else FirRLS(spec, self._forgetting_factor, self.l2)
 
     def fit(self, learner: RLSBase, batch: Batch, epochs: Epochs) -> Iterator[Progress]:
         if isinstance(learner, RLSLearner) and learner.forgetting == 1:

@@ -97,7 +97,7 @@ class LMS(GradientRule):
         return lms_learner(problem, self.step_size, Squared())
 
     def start_filter(self, spec: FilterSpec) -> FilterLearner:
-        return BlockExactLMS.start(spec, StepSizeControl.start(spec, self.step_size, Squared()))
+        return BlockExactLMS(spec, StepSizeControl(spec, self.step_size, Squared()))
 
 
 @dataclass(frozen=True)

@@ -37,8 +37,8 @@ class NormalizedRule(GradientRule):
     def __post_init__(self) -> None:
         validate(self, step_size=normalized_step, floor=not_negative)
 
-    def throttle(self, spec: FilterSpec, loss: Loss) -> StepSizeControl:
-        return StepSizeControl.start(spec, self.step_size, loss, self.floor)
+    def control(self, spec: FilterSpec, loss: Loss) -> StepSizeControl:
+        return StepSizeControl(spec, self.step_size, loss, self.floor)
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class NLMS(NormalizedRule):
         return NLMSLearner(problem, self.step_size, self.loss)
 
     def start_filter(self, spec: FilterSpec) -> FilterLearner:
-        return BlockExactLMS.start(spec, self.throttle(spec, self.loss))
+        return BlockExactLMS(spec, self.control(spec, self.loss))
 
 
 @dataclass(init=False)

@@ -18,7 +18,7 @@ from widrow.rules.core.epochs import Patience
 from widrow.rules.core.learner import Problem
 from widrow.rules.core.rows import Batch, Row
 from widrow.rules.fir.base import FilterLearner, FilterSpec
-from widrow.rules.fir.block import Blockwise
+from widrow.rules.fir.block_lms import FirBlockLMS
 from widrow.rules.fir.lms_fast import BlockExactLMS
 from widrow.rules.fir.step_control import StepSizeControl
 from widrow.rules.sgd.descent import Descent, GradientRule
@@ -79,10 +79,10 @@ class SGD(GradientRule):
         needs_learner = self.momentum or self.l1 or self.average or (self.sign_data and size > 1)
         if needs_learner or not loss.of_error:
             return None
-        throttle = StepSizeControl.start(spec, self.step_size, loss)
+        control = StepSizeControl(spec, self.step_size, loss)
         if size > 1:
-            return Blockwise.start(spec, throttle, size, self.l2)
-        return BlockExactLMS.start(spec, throttle, self.l2, self.sign_data)
+            return FirBlockLMS(spec, control, size, self.l2)
+        return BlockExactLMS(spec, control, self.l2, self.sign_data)
 
     def check_streams(self) -> None:
         if self.batch_size is None:
