@@ -62,7 +62,12 @@ def misadjustment(x: Any, taps: int, rule: Rule | str | None = None) -> float:
             spread = energies.mean() * np.mean(energies / held / held)
             return float(step / (2 - step) * spread)
         case RLS():
-            return taps * len(samples.T) * (1 - rule._factor) / (1 + rule._factor)
+            return (
+                taps
+                * len(samples.T)
+                * (1 - rule._forgetting_factor)
+                / (1 + rule._forgetting_factor)
+            )
     raise InputError(
         f"There is no formula here for {brief(rule)}, only for RLS, and for LMS and NLMS with a"
         " constant step. Measure it with learning_curve."

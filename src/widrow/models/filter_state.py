@@ -164,7 +164,8 @@ class FilterState:
 
     def _take(self, arrays: dict[str, NDArray[Any]]) -> None:
         for name, array in self._arrays.items():
-            array[...] = arrays[name]
+            shared = tuple(map(slice, np.minimum(array.shape, arrays[name].shape)))
+            array[shared] = arrays[name][shared]  # a wider type may have less SIMD padding
 
 
 # Taking a fresh filter to the optimum over some samples.
