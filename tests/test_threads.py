@@ -6,7 +6,7 @@ import statsmodels.api as sm
 
 import widrow as wd
 from tests.samples import assert_same
-from widrow.threads import in_order
+from widrow.threads import cpu_quota, in_order
 
 
 @pytest.fixture(autouse=True)
@@ -53,3 +53,22 @@ def test_each_channel_is_cleaned_as_if_alone():
     heard = noise + np.outer(played, [1, 0.5, 0]) + np.sin(np.arange(20_000) * np.pi / 40)[:, None]
     for clean in (lambda x: wd.cancel(x, played, 4000)), (lambda x: wd.dehum(x, 4000)):
         assert_same(clean(heard), np.column_stack(list(map(clean, heard.T))), 1e-12)
+
+
+@pytest.mark.parametrize(
+    ("groups", "files", "quota"),
+    [
+        ("0::/", {"cpu.max": "150000 100000\n"}, 1.5),
+        ("0::/", {"cpu.max": "max 100000\n"}, np.inf),
+        ("0::/a/b", {"a/cpu.max": "200000 100000", "a/b/cpu.max": "max 100000"}, 2),
+        ("3:cpu,cpuacct:/pod", {"cpu,cpuacct/cpu.cfs_quota_us": "50000"}, 0.5),
+        ("3:cpu,cpuacct:/pod", {"cpu,cpuacct/cpu.cfs_quota_us": "-1"}, np.inf),
+    ],
+)
+def test_a_containers_quota_is_read_from_either_version_of_cgroups(tmp_path, groups, files, quota):
+    files = files | {"cpu,cpuacct/cpu.cfs_period_us": "100000", "../../../proc/self/cgroup": groups}
+    for name, text in files.items():
+        path = (tmp_path / "sys/fs/cgroup" / name).resolve()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+    assert cpu_quota(tmp_path) == quota

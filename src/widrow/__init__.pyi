@@ -35,6 +35,7 @@ from widrow.models.trials import learning_curve as learning_curve
 from widrow.optimize.minimize import minimize as minimize
 from widrow.optimize.result import Result as Result
 from widrow.optimize.roots import find_root as find_root
+from widrow.precompile import compile as compile
 from widrow.rules.fir.apa import AffineProjection as AffineProjection
 from widrow.rules.fir.block_lms import BlockLMS as BlockLMS
 from widrow.rules.fir.fdaf import FrequencyLMS as FrequencyLMS

@@ -95,6 +95,7 @@ def aside(work: Callable[[], R]) -> R:
         thread.start()
         while not wait([result], timeout=0.05).done:
             stop_if_abandoned()
+        thread.join()
         return result.result()
     finally:
         is_over.set()

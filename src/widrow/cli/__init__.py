@@ -11,6 +11,7 @@ import typer
 import widrow
 from widrow.cli import signals
 from widrow.cli.cancel import cancel
+from widrow.cli.compile import compile
 from widrow.cli.dehum import dehum
 from widrow.cli.export import export
 from widrow.cli.fit import fit
@@ -33,7 +34,7 @@ def learn(request: Request) -> None:
     run(request)
 
 
-for command in learn, predict, show, export, fit, cancel, dehum, lessons:
+for command in learn, predict, show, export, fit, cancel, dehum, lessons, compile:
     app.command()(command)
 
 

@@ -2,8 +2,11 @@
 
 import os
 import signal
+import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 _pending: list[int] = []
 _holds: list[None] = []
@@ -14,6 +17,7 @@ class Interrupted(BaseException):
 
 
 def listen() -> None:
+    sys.unraisablehook = _on_discarded
     for number in signal.SIGINT, signal.SIGTERM:
         signal.signal(number, _on_signal)
     if os.name == "posix" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
@@ -49,6 +53,22 @@ def uninterrupted() -> Iterator[None]:
 def _on_signal(number: int, _: object) -> None:
     _pending.append(number)
     _raise_if_free()
+
+
+def _on_discarded(report: Any) -> None:
+    """Python discards what is raised in a finaliser or a callback from C. Send the signal again."""
+    if isinstance(report.exc_value, Interrupted):
+        threading.Timer(0.01, _resend, report.exc_value.args).start()
+    else:
+        sys.__unraisablehook__(report)
+
+
+def _resend(number: int) -> None:
+    _holds.pop()
+    if os.name == "posix":  # this also wakes the main thread from a read
+        signal.pthread_kill(threading.main_thread().ident or 0, number)
+    else:
+        signal.raise_signal(number)
 
 
 def _raise_if_free() -> None:

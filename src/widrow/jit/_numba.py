@@ -73,7 +73,8 @@ def machine() -> str:
         processor = cpu_target.target_context.codegen().magic_tuple()
     versions = numba.__version__, llvmlite.__version__, np.__version__, sys.version_info[:]
     settings = [getattr(numba.config, name, None) for name in _SETTINGS]
-    own = [described(code) for code in (_CODE, _intrinsics.CODE, record.CODE)], simd.LINE
+    # These two modules hold every assumption of the machine code, the packing of records too.
+    own = [described(code) for code in (_CODE, _intrinsics.CODE)], simd.LINE
     return hashlib.sha256(repr((processor, versions, settings, own)).encode()).hexdigest()[:32]
 
 

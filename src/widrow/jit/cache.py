@@ -38,14 +38,9 @@ def _is_writable(folder: Path) -> bool:
     return os.path.isdir(nearest) and os.access(nearest, os.W_OK)
 
 
-def notice() -> str:
-    """Return what to say when a process starts to compile."""
-    later = (
-        "Later runs reuse them."
-        if _is_writable(folders()[-1])
-        else "To keep them for later runs, set NUMBA_CACHE_DIR to a folder that can be written."
-    )
-    return f"widrow is compiling kernels for this machine. {later}"
+def is_writable() -> bool:
+    """Return whether what is compiled now can be kept."""
+    return _is_writable(folders()[-1])
 
 
 def may_hold(kernel: str) -> bool:

@@ -7,10 +7,12 @@ NumPy's float64, and its `math` is NumPy's. Debuggers and coverage tools see the
 
 import builtins
 import cmath
+import ctypes
 import math
 import threading
 from collections.abc import Callable, Iterator
-from functools import cache
+from contextvars import copy_context
+from functools import cache, partial
 from time import thread_time
 from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
@@ -25,6 +27,8 @@ _MOST_BYTES = 1 << 25
 """Arrays of more than this in all are large work, and not worth copying for a trial."""
 _SAMPLE_SECONDS = 0.02
 """How long a loop is watched before the time that it will take is extrapolated."""
+_PATIENCE = 2
+"""The timer runs on the wall clock, so it allows for sharing the processor."""
 _SHORT = 8
 """Loops of up to this many turns aren't watched."""
 
@@ -35,7 +39,6 @@ class TooSlow(Exception):
 
 class _Clock(threading.local):
     deadline = math.inf
-    loops = 0
 
 
 _clock = _Clock()
@@ -55,11 +58,8 @@ def attempt(function: Any, arguments: tuple[Any, ...], seconds: float) -> Any:
     arrays = {id(array): array for array in _arrays_in(arguments) if array.size}
     copies = _copies(list(arrays.values()))
     before = {key: copy.tobytes() for key, copy in copies.items()}
-    _clock.deadline = thread_time() + seconds
-    try:
-        result = run(function, mirrored(arguments, copies))
-    finally:
-        _clock.deadline = math.inf
+    mirrors = mirrored(arguments, copies)
+    result = copy_context().run(_within, seconds, partial(run, function, mirrors))
     changes = [
         (_bytes(arrays[key]), _bytes(copy), _bytes(copy) != np.frombuffer(before[key], np.uint8))
         for key, copy in copies.items()
@@ -71,6 +71,29 @@ def attempt(function: Any, arguments: tuple[Any, ...], seconds: float) -> Any:
         _commit(changes)
         raise
     return result
+
+
+def _within(seconds: float, work: Callable[[], Any]) -> Any:
+    """Do the work, or raise `TooSlow`. A timer interrupts whatever `_range` doesn't foresee."""
+    ident, pending = ctypes.c_ulong(threading.get_ident()), threading.Lock()
+    raise_in = partial(ctypes.pythonapi.PyThreadState_SetAsyncExc, ident)
+
+    def interrupt() -> None:
+        if pending.acquire(blocking=False):
+            raise_in(ctypes.py_object(TooSlow))
+
+    timer = threading.Timer(_PATIENCE * seconds, interrupt)
+    timer.daemon = True
+    try:
+        _clock.deadline = thread_time() + seconds
+        timer.start()
+        return work()
+    finally:
+        _clock.deadline = math.inf
+        timer.cancel()
+        if not pending.acquire(blocking=False):  # it has fired, and must not arrive any later
+            timer.join()
+            raise_in(None)
 
 
 def _commit(changes: list[Any]) -> None:
@@ -111,10 +134,8 @@ def _copies(arrays: list[NDArray[Any]]) -> dict[int, NDArray[Any]]:
 
 
 def _range(*limits: Any) -> Any:
-    """`range` for kernels. It is where a trial looks at the clock."""
-    turns, _clock.loops = range(*limits), _clock.loops + 1
-    if _clock.loops % 64 == 0 and thread_time() > _clock.deadline:
-        raise TooSlow
+    """`range` for kernels. A trial sees here, early, that a loop will take too long."""
+    turns = range(*limits)
     return turns if len(turns) <= _SHORT or _clock.deadline == math.inf else _watched(turns)
 
 

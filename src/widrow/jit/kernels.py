@@ -13,9 +13,10 @@ import threading
 import weakref
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import partial
 from time import thread_time
-from typing import Any, Generic, ParamSpec, TypeVar
+from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar
 
 from widrow import threads
 from widrow.errors import InputError
@@ -32,26 +33,51 @@ _LEAST_SECONDS, _SECONDS_PER_BYTE = 0.5, 1 / 12_000
 
 It is a heuristic, which comes to about a third of the time that compiling takes.
 """
-_forced: list[bool] = []
 _announced = threading.Event()
 
 
+class _Order(NamedTuple):
+    compiled: bool
+    cached_only: bool
+
+
+_forced: ContextVar[_Order | None] = ContextVar("forced", default=None)
+
+
+class NotCached(BaseException):
+    """A kernel would have had to compile, under `forcing(cached_only=True)`."""
+
+
 @contextmanager
-def forcing(*, compiled: bool) -> Iterator[None]:
-    """Override `WIDROW_JIT` in every thread. What is already bound stays as it is."""
-    _forced.append(compiled)
+def forcing(*, compiled: bool, cached_only: bool = False) -> Iterator[None]:
+    """Override `WIDROW_JIT` for this thread and its `in_order`. What is bound stays as it is."""
+    token = _forced.set(_Order(compiled, cached_only))
     try:
         yield
     finally:
-        _forced.pop()
+        _forced.reset(token)
+
+
+def announce() -> None:
+    """Say why a call is slow, once in a process."""
+    if not _announced.is_set():
+        _announced.set()
+        later = (
+            "Later runs reuse them."
+            if cache.is_writable()
+            else "To keep them, set NUMBA_CACHE_DIR to a folder that can be written."
+        )
+        logging.getLogger("widrow").warning(
+            "widrow is compiling kernels for this machine. %s", later
+        )
 
 
 def must_compile() -> bool | None:
     """Return whether kernels are always compiled or never, or None if the work decides."""
     if os.environ.get("NUMBA_DISABLE_JIT", "") not in ("", "0"):
         return False
-    if _forced:
-        return _forced[-1]
+    if order := _forced.get():
+        return order.compiled
     if (value := os.environ.get("WIDROW_JIT", "")) not in ("", "0", "1"):
         raise InputError(f"WIDROW_JIT must be 0, 1 or unset, not {value!r}.")
     return value == "1" if value else None
@@ -72,7 +98,7 @@ class kernel(Generic[P, R]):
     def __call__(self, *arguments: P.args, **_: P.kwargs) -> R:
         version = self.version(tuple(map(kind_of, arguments)))
         result: R
-        if version.machine_code and not _forced:
+        if version.machine_code and not _forced.get():
             result = version.machine_code(*map(packed, arguments))
         else:
             result = version.call(tuple(map(packed, arguments)), mirrored(arguments))
@@ -81,13 +107,13 @@ class kernel(Generic[P, R]):
     def bind(self, *fixed: Any, then: tuple[Any, ...]) -> Callable[..., R]:
         """Fix the first arguments. The rest must be of the same kinds as `then`: nothing checks."""
         version, first = self.version(tuple(map(kind_of, (*fixed, *then)))), packed(fixed)
-        if version.machine_code and not _forced:
+        if version.machine_code and not _forced.get():
             return partial(version.machine_code, *first)
         mirrors = mirrored(fixed)
 
         def call(*rest: Any) -> Any:
             result = version.call((*first, *rest), mirrors + mirrored(rest))
-            if version.machine_code and not _forced and (holder := reference()):
+            if version.machine_code and not _forced.get() and (holder := reference()):
                 # From now on the caller reaches machine code with no Python in between.
                 holder.__setstate__((version.machine_code, first, None, None))  # type: ignore[attr-defined]
             return result
@@ -155,7 +181,7 @@ class Version:
         return self.machine_code(*for_machine)
 
     def compiles(self, seconds: float) -> bool:
-        if self.machine_code and not _forced:
+        if self.machine_code and not _forced.get():
             return True
         if (compiles := must_compile()) is not None:
             return compiles
@@ -180,6 +206,8 @@ class Version:
     def compile(self) -> None:
         """Make sure that there is machine code."""
         if not self.load():
+            if (order := _forced.get()) and order.cached_only:
+                raise NotCached
             threads.aside(partial(self._build, self._name, compiles=True))
 
     def _build(self, name: str, *, compiles: bool) -> None:
@@ -191,9 +219,7 @@ class Version:
             if stored := cache.read(name, _numba.machine()):
                 self.machine_code = _numba.load(stored)
             elif compiles:
-                if not _announced.is_set():
-                    _announced.set()
-                    logging.getLogger("widrow").warning(cache.notice())
+                announce()
                 work = self.kernel
                 code, stored = _numba.compile(work.function, self.kinds, name, work.releases_gil)
                 if stored:

@@ -6,7 +6,6 @@ each field instead would take most of the time of compiling, and of a call for o
 
 import dataclasses
 import struct
-import sys
 from collections.abc import Iterable
 from typing import Any, Generic, TypeVar
 
@@ -16,7 +15,6 @@ from numpy.typing import NDArray
 Kind = tuple[type, tuple[Any, ...]]
 """All that machine code assumes of a value: its class, and its fields' kinds or dtype and ndim."""
 T = TypeVar("T")
-CODE = sys._getframe().f_code
 _CODES: dict[type, str] = {float: "d", np.float64: "d", np.float32: "f4x"}
 _CODES |= {int: "q", np.int64: "q", bool: "q", np.bool_: "q"}
 _names: dict[type, tuple[str, ...]] = {}
@@ -78,6 +76,8 @@ def kind_of(value: Any) -> Kind:
     if isinstance(value, Record):
         return type(value), tuple([kind_of(getattr(value, k)) for k in field_names(type(value))])
     if type(value) is tuple:
+        if not value:
+            raise TypeError("A kernel can't take an empty tuple, since it can't type its loop.")
         return tuple, tuple(map(kind_of, value))
     return type(value), ()
 
