@@ -148,7 +148,6 @@ def test_divergence_exits_with_one_and_leaves_no_output(widrow):
     ("arguments", "message"),
     [
         ("learn absent.csv --target y", "absent.csv: No such file"),
-        ("learn . --target y", "Is a directory"),
         ("learn rows.csv", "--target"),
         ("learn rows.csv --target shops", 'Did you mean "shop"'),
         ("learn rows.csv --target y --ignore c", 'no column "c"'),

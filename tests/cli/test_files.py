@@ -58,6 +58,8 @@ SAME = {
     "units": with_line(2, ",m²,,,kg"),
     "accountants' negatives": re.sub(r"-(\d\.\d+)\n", r"(\1)\n", CLEAN),
     "a comment with a row's commas": with_line(3400, "# checked by A, B, C, D, E"),
+    "percent comments": "%Rate = 250, y\n%\n" + with_line(3400, "% checked"),
+    "serial dates": CLEAN.replace("2024-03-", "453"),
     "totals": CLEAN + "Total,19250000.00,,0,12.5\n",
     "upper case flags": CLEAN.replace("true", "TRUE"),
     "decomposed accents": CLEAN.replace("é", "e\u0301", 500),
@@ -127,7 +129,8 @@ def test_a_bad_row_is_named_by_its_line(learn, line, row, message):
         ('x,y\n"1,234",1\n"2,345",7\n', "may mean 1.234 or 1234. Pass --decimal"),
         ("x\ty\n875\t1\n1.250\t7\n", "may mean 1.25 or 1250. Pass --decimal"),
         ("x,y\n-,1\n-,3\n2.5,4\n", '"-" is not a number'),
-        ("x,y\n$5,1\n$7,3\n", '"$5" is not a number'),
+        ("x,y\n4,1\n5,1\n$7,3\n", '"$7" is not a number'),
+        ("x,y\n$5,1\n€7,3\n", '"€7" is in "€", but the column is in "$"'),
         ("x,y\n1,2024-01-01\n", "The target holds dates"),
         ("x,z,y\n1,,5\n,2,7\n", "nothing was learned"),
         (b"PAR1\x15 and then nothing", "damaged Parquet"),
@@ -169,8 +172,31 @@ def test_a_quote_inside_a_cell_is_just_a_character(learn):
     )
 
 
-def test_levels_that_differ_only_in_case_get_a_notice(learn):
-    assert 'both "bar" and "BAR"' in learn(with_line(3400, "2024-03-01,1,BAR,true,1")).err
+@pytest.mark.parametrize("line", [5, 3400, 3502])
+@pytest.mark.parametrize("cell", ['"so far', '"so" far', '"'])
+def test_a_stray_quote_between_tabs_is_text(learn, line, cell):
+    rows = (
+        with_line(line, f"2024-03-01,1,{cell},true,1").replace("bar,", 'bar",').replace(",", "\t")
+    )
+    report = learn(rows).json
+    assert (report["rows"], f"kind={cell}" in report["weights"]) == (3501, True)
+
+
+def test_tab_separated_cells_may_still_be_quoted(learn):
+    rows = "x\ty\tnote\n" + '1\t2\t"a\nb"\n3\t7\t"c\td"\n' * 200
+    assert list(learn(rows).json["weights"]) == ["x", "note=a\nb", "note=c\td"]
+
+
+@needs_shared
+def test_every_line_of_the_text_messages_is_a_row(widrow):
+    path, flags = FOLDER / "sms.tsv", ["--names=y,text", "--target=y", "--hashed=text", "--json"]
+    assert widrow("learn", path, *flags).json["rows"] == path.read_bytes().count(b"\n")
+
+
+def test_a_repeated_name_matters_only_if_its_column_is_used(learn):
+    assert learn("x,z,z,y\n1,2,3,4\n2,2,3,7\n", "--ignore=z").json["weights"] == {
+        "x": pytest.approx(3)
+    }
 
 
 def test_a_very_wide_file_is_read_as_a_narrow_one_is(learn, monkeypatch):
@@ -179,12 +205,6 @@ def test_a_very_wide_file_is_read_as_a_narrow_one_is(learn, monkeypatch):
     monkeypatch.setattr("widrow.io.convert.WIDE", 2)
     monkeypatch.setattr("widrow.io.csv.parse.WIDE", 2)
     assert learn(content).json == expected
-
-
-@pytest.mark.parametrize("flags", [[], ["--categorical=day"]])
-def test_serial_dates_get_a_notice(learn, flags):
-    assert '"day" looks like' in learn(CLEAN.replace("2024-03-", "453"), *flags).err
-    assert "looks like" not in learn(CLEAN.replace("2024-03-", "1"), *flags).err
 
 
 @needs_shared

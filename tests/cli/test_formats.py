@@ -66,6 +66,13 @@ def workbook(frame=FRAME, **cells):
     return data.getvalue()
 
 
+def arrow(new_writer):
+    table = pa.table(FRAME)
+    with new_writer(data := io.BytesIO(), table.schema) as writer:
+        writer.write_table(table, max_chunksize=7)
+    return data.getvalue()
+
+
 def of_no_stated_size(book):
     with zipfile.ZipFile(io.BytesIO(book)) as old:
         return zipped(**{k: re.sub(b"<dimension.*?>", b"", old.read(k)) for k in old.namelist()})
@@ -90,6 +97,13 @@ FORMS = {
     "JSON Lines with quoted numbers": lambda: json_lines(
         r | {"y": str(r["y"])} if k % 3 else r for k, r in enumerate(RECORDS)
     ),
+    "a JSON array": lambda: json.dumps(RECORDS).encode(),
+    "an indented JSON array": lambda: json.dumps(RECORDS, indent=1).encode("utf-8-sig"),
+    "indented JSON objects": lambda: "".join(json.dumps(r, indent=1) for r in RECORDS).encode(),
+    "JSON Lines with lists": lambda: json_lines(r | {"tags": [{"a": "}\\"}]} for r in RECORDS),
+    "Arrow": lambda: arrow(pa.ipc.new_file),
+    "an Arrow stream": lambda: arrow(pa.ipc.new_stream),
+    "Parquet of text": lambda: pd.read_csv(io.BytesIO(CSV), dtype=str).to_parquet(),
     "workbook": workbook,
     "workbook of no stated size": lambda: of_no_stated_size(workbook()),
 }
@@ -118,7 +132,9 @@ def test_each_format_is_known_by_its_contents(widrow, model, form):
     np.testing.assert_allclose(written.prediction, model.predict(FRAME), atol=1e-9)
 
 
-@pytest.mark.parametrize("form", ["gzip", "bzip2", "xz", "zstandard", "zip", "workbook"])
+@pytest.mark.parametrize(
+    "form", ["gzip", "bzip2", "xz", "zstandard", "zip", "workbook", "a JSON array"]
+)
 def test_a_file_that_is_cut_short_is_refused(widrow, form):
     Path("rows").write_bytes(FORMS[form]()[:-200])
     outcome = widrow("learn", "rows", "--target=y")
@@ -159,7 +175,8 @@ LATE = json_lines(RECORDS[:300])
         (lambda: LATE + b'\n{"y": 1, "count"\n', "line 302: This is not a JSON object"),
         (lambda: LATE + b'{"y": 1, "count": "9O"}\n', 'line 301, column "count": "9O" is not'),
         (lambda: LATE + b'{"a":' * 40 + b"1" + b"}" * 40, "line 301: Objects may be nested"),
-        (lambda: json.dumps(RECORDS).encode(), "is one JSON document"),
+        (lambda: json.dumps([*RECORDS, {"y": "?!"}]).encode(), 'object 401, column "y"'),
+        (lambda: arrow(pa.ipc.new_file)[:-99], "damaged Arrow file"),
         (lambda: workbook(D300="9O"), 'sheet "Rows", row 300, column "count": "9O" is not'),
         (lambda: workbook(FRAME[:1], XFD2000=1), "A sheet may span up to"),
         (lambda: of_no_stated_size(workbook(FRAME[:1], XFD2000=1)), "A sheet may span up to"),
@@ -177,12 +194,11 @@ def test_a_fault_is_named_in_the_formats_own_terms(widrow, content, message):
     assert message in outcome.err
 
 
-def test_nested_keys_are_columns_and_late_ones_get_a_notice(widrow):
+def test_nested_keys_are_columns(widrow):
     rows = [{"wind": {"speed": k % 7}, "y": 2 * (k % 7)} for k in range(1200)]
-    Path("rows").write_bytes(json_lines([*rows, rows[1] | {"late": 1}]))
+    Path("rows").write_bytes(json_lines(rows))
     outcome = widrow("learn", "rows", "--target=y", "--json")
     assert outcome.json["weights"] == {"wind.speed": pytest.approx(2)}
-    assert 'such as "late"' in outcome.err
 
 
 def test_a_sheet_can_be_named(widrow):

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from widrow.io.arrow import as_strings
 from widrow.io.convert import Converter
 from widrow.io.csv.tokenize import Tokens, complete_size
-from widrow.io.values import NumberFormat, escape_formula, unescape_formula
+from widrow.io.values import ColumnType, NumberFormat, escape_formula, unescape_formula
 
 CELL = st.text('aé1,;" \n', max_size=5).map(str.strip)
 ROWS = st.lists(st.lists(CELL, min_size=3, max_size=3).filter(any), min_size=1, max_size=6)
@@ -58,7 +58,9 @@ def test_numbers_in_bulk_are_those_of_one_cell_at_a_time(decimal, trusts_point):
     random, notation = np.random.default_rng(0), NumberFormat(decimal, trusts_point)
     parts = ["1", "23", "456", "0", ".", ",", "'", " ", "\u202f", "-", "+", "e", "NA"]
     cells = ["".join(random.choice(parts, random.integers(6))) for _ in range(2000)]
-    table, faults = Converter({"x": "number"}, notation, "").table({"x": as_strings(cells)}, 2000)
+    table, faults = Converter({"x": "number"}, {"x": ColumnType("number")}, notation, "").table(
+        {"x": as_strings(cells)}, 2000
+    )
     for row, cell in enumerate(cells):
         try:
             expected, is_bad = notation.number(cell), False

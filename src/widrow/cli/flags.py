@@ -30,12 +30,18 @@ class Policy(StrEnum):
     skip = "skip"
 
 
+class DateOrder(StrEnum):
+    dmy = "dmy"
+    mdy = "mdy"
+    ymd = "ymd"
+
+
 ModelFile = Annotated[str, Argument(metavar="MODEL", help="A model that learn --save wrote.")]
 Files = Annotated[
     list[str],
     Argument(
         metavar="FILE",
-        help="CSV, Parquet, JSON Lines, Excel or SVMlight, in order. - is standard input.",
+        help="CSV, Parquet, Arrow, JSON, Excel, SVMlight, or a folder. - is standard input.",
     ),
 ]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object instead of text.")]
@@ -79,6 +85,9 @@ def _dialect(
     sheet: Annotated[
         str | None, Option(metavar="NAME", help="Of a workbook. [default: the first that fits]")
     ] = None,
+    date_order: Annotated[
+        DateOrder | None, Option(help="Of dates such as 01/02/03. [default: worked out]")
+    ] = None,
 ) -> "Dialect":
     from widrow.io.block import Dialect
 
@@ -88,7 +97,7 @@ def _dialect(
     if decimal not in (None, ".", ","):
         raise InputError('`decimal` must be "." or ",".')
     columns = tuple(listed(names)) if names or no_header else None
-    return Dialect(separator, decimal, encoding, sheet, columns)
+    return Dialect(separator, decimal, encoding, sheet, columns, date_order and date_order.value)
 
 
 reads_tables = expanding("dialect", _dialect)

@@ -33,12 +33,12 @@ def predict(
 ) -> None:
     """Predict each row of a file with a saved model, and learn nothing."""
     from widrow.cli.messages import tracking
-    from widrow.cli.run.columns import kinds_for
+    from widrow.cli.run.columns import kinds_for, known_to
     from widrow.cli.run.report import count_missing, predicted
     from widrow.io.reader import Reader, RowFilter
     from widrow.io.table import position_names
     from widrow.io.writer import writing
-    from widrow.models.load import load_for_tables
+    from widrow.models.load import load_for_tables, read_notes
     from widrow.models.regressor import Regressor
     from widrow.models.tabular import at_model_width, takes_matrix
 
@@ -58,7 +58,10 @@ def predict(
         elif names and names == position_names(len(reader.kinds)) and names[0] not in reader.kinds:
             say("Note: The model learned from an array, so it takes the columns in their order.")
             kinds = dict(zip(reader.kinds, kinds.values(), strict=True))
-        with tracking(reader.blocks(kinds, row_filter, sparse=sparse), "Predicting") as blocks:
+        known = known_to(model, read_notes(model_file))
+        with tracking(
+            reader.blocks(kinds, row_filter, known, sparse=sparse), "Predicting"
+        ) as blocks:
             for block in blocks:
                 with within(block):
                     X = block.table

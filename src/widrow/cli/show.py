@@ -9,10 +9,10 @@ def show(model_file: ModelFile, json: AsJson = False) -> None:
     from widrow.cli.messages import say
     from widrow.cli.run import report
     from widrow.models.filter import Filter
-    from widrow.models.load import load, rows_read
+    from widrow.models.load import load, read_notes
 
     model = load(model_file)
-    if count := rows_read(model_file):
+    if count := read_notes(model_file).rows_read:
         say(
             f"Note: This model covers the first {plural(count, 'row')} of an unfinished run."
             f" To go on, add `resume={model_file}` `skip_rows={count}` to that command."

@@ -5,8 +5,8 @@ import unicodedata
 from bisect import bisect_right
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import accumulate
-from typing import Any, Protocol, Self
+from itertools import accumulate, islice
+from typing import Any, Protocol, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,13 +14,17 @@ from numpy.typing import NDArray
 from widrow.arrays import Integers, Mask
 from widrow.errors import InputError
 from widrow.io.table import Coded, Column, Opaque, Table, as_coded, coded_from, no_such_column
-from widrow.io.values import Kind
+from widrow.io.values import ColumnType, Kind
 
 SAMPLE_ROWS = 1_000
 """Column types and the task are inferred from this many rows, all in the first block."""
 
 Faults = dict[int, InputError]
 """What is wrong with each bad row."""
+
+
+class NotData(InputError):
+    """The fault of a row that is left out whatever the policy for bad rows, such as a total."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,8 @@ class Dialect:
     sheet: str | None = None
     names: tuple[str, ...] | None = None
     """For a file without a header. An empty tuple stands for x0, x1 and so on."""
+    date_order: str | None = None
+    """One of dmy, mdy and ymd."""
 
     @property
     def has_header(self) -> bool:
@@ -52,6 +58,8 @@ class Block:
     faults: Faults = field(default_factory=dict)
     kept: Mask | None = None
     """Once bad rows have been left out: which of the rows that were read are in `table`."""
+    is_last: bool = False
+    """Whether the file is known to end with this block."""
 
     @property
     def rows_read(self) -> int:
@@ -59,6 +67,11 @@ class Block:
 
     def location(self, row: int) -> str:
         return f"{self.unit} {self.positions[row]}"
+
+    def written(self, rows: list[int]) -> list[list[str]]:
+        """Return these rows' cells as text, as near as may be to how the file has them."""
+        columns = [_spelled(column, rows) for column in islice(self.table.columns.values(), 50)]
+        return [[cells[k] for cells in columns] for k in range(len(rows))]
 
     def take(self, rows: slice | Integers) -> Self:
         """Return some of the rows, which must be in order."""
@@ -68,7 +81,7 @@ class Block:
         bad = np.flatnonzero(np.isin(old, list(self.faults))).tolist()
         return replace(
             self,
-            table=Table(len(old), columns, matrix),
+            table=replace(table, length=len(old), columns=columns, matrix=matrix),
             positions=self.positions[rows],
             faults={row: self.faults[old[row]] for row in bad},
             kept=None,
@@ -90,6 +103,16 @@ class Block:
         }
 
 
+def _spelled(column: Any, rows: list[int]) -> list[str]:
+    if isinstance(column, Opaque):
+        column = column.cells
+    if isinstance(column, Coded):
+        cells = [column.values[code] for code in column.codes[rows].tolist()]
+    else:
+        cells = [0] * len(rows) if column is None else column[rows].tolist()
+    return ["" if cell is None or cell != cell else str(cell) for cell in cells]
+
+
 def _rows_of(column: Any, rows: slice | Integers, count: int) -> Any:
     if isinstance(column, Opaque):
         return replace(column, length=count, cells=_rows_of(column.cells, rows, count))
@@ -102,12 +125,19 @@ def _rows_of(column: Any, rows: slice | Integers, count: int) -> Any:
 class Source(Protocol):
     """An open file."""
 
-    kinds: dict[str, Kind]
+    types: dict[str, ColumnType]
     """Each named column, with what its first rows hold."""
     is_empty: bool
 
-    def blocks(self, kinds: dict[str, Kind]) -> Iterator[Block]:
-        """Read these columns, as these kinds."""
+    def blocks(self, kinds: dict[str, Kind], *, adds_columns: bool = False) -> Iterator[Block]:
+        """Read these columns, as these kinds. With `adds_columns`, read any that appear later."""
+
+
+def check_unique(names: Iterable[str], repeated: Collection[str], file: str) -> None:
+    """A repeated name matters only if its column is used."""
+    for name in (name for name in names if name in repeated):
+        problem = "Two columns have this name. Rename one, or name it in `ignore`."
+        raise located(InputError(problem, column=name), file)
 
 
 def normalize_name(name: str) -> str:
@@ -149,15 +179,28 @@ def concatenate(blocks: Iterable[Block]) -> Concatenated:
     masks = [np.ones(p.table.length, np.bool_) if p.kept is None else p.kept for p in parts]
     kept = np.concatenate(masks)
     starts = [0, *accumulate(part.table.length for part in parts)]
-    columns = {
-        name: _column([part.table.columns[name] for part in parts], name)
-        for name in parts[0].table.columns
-    }
+    names = dict.fromkeys(name for part in parts for name in part.table.columns)
+    columns = {name: _column(_padded(parts, name), name) for name in names}
     table = Table(starts[-1], columns, _stacked(parts) if parts[0].table.is_sparse else None)
     parts = [replace(part, table=Table(0)) for part in parts]
     return Concatenated(
         table, "", np.array(starts[:-1]), kept=None if kept.all() else kept, parts=parts
     )
+
+
+def _padded(parts: list[Block], name: str) -> list[Column]:
+    """Return a column of each part, with missing cells for the parts before it had a value."""
+    filled = next(part.table.columns[name] for part in parts if name in part.table.columns)
+
+    def missing(like: Any, length: int) -> Any:
+        if isinstance(like, Opaque):
+            return replace(like, length=length, cells=missing(like.cells, length))
+        if isinstance(like, np.ndarray):
+            return np.full(length, None, like.dtype if like.dtype.kind in "mM" else float)
+        return None if like is None else Coded(np.zeros(length, np.intp), [None])
+
+    tables = [part.table for part in parts]
+    return [t.columns[name] if name in t.columns else missing(filled, t.length) for t in tables]
 
 
 def _stacked(parts: list[Block]) -> Any:
@@ -174,7 +217,7 @@ def _column(parts: list[Column], name: str) -> Column:
         return np.concatenate([part for part in parts if isinstance(part, np.ndarray)])
     if all(isinstance(part, Opaque) and isinstance(part.cells, Coded) for part in parts):
         spelled = _column([part.cells for part in parts if isinstance(part, Opaque)], name)
-        return Opaque(len(spelled), cells=spelled)
+        return replace(cast(Opaque, parts[-1]), length=len(spelled), cells=spelled)
     if opaque := [part for part in parts if isinstance(part, Opaque)]:
         cells = [part.cells for part in opaque if isinstance(part.cells, np.ndarray)]
         whole = np.concatenate(cells) if len(cells) == len(parts) else None

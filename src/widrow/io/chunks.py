@@ -21,6 +21,9 @@ _THREADS = 2
 _FIRST_WAIT, _WAIT = 0.5, 0.02
 """How many seconds a live pipe is buffered: for the type inference, and for each later chunk."""
 
+Reframe = Callable[[bytes, bool], bytes]
+"""Takes the next bytes and whether they are the last, and moves their line ends."""
+
 
 class Chunk(NamedTuple):
     """Whole lines of UTF-8, each ending in LF. A chunk with none is a pause in a live pipe."""
@@ -28,6 +31,7 @@ class Chunk(NamedTuple):
     data: bytes
     line: int
     share_read: float | None
+    is_last: bool = False
 
 
 def count_lines(data: bytes) -> int:
@@ -37,7 +41,8 @@ def count_lines(data: bytes) -> int:
 class Chunks:
     """Holds the first lines in `head`, for a reader to look at before it asks for `chunks`."""
 
-    def __init__(self, source: Input, encoding: str | None) -> None:
+    def __init__(self, source: Input, encoding: str | None, reframe: Reframe | None = None) -> None:
+        self._reframe = reframe
         self.name, self._input, self._encoding = source.name, source, encoding or "UTF-8"
         try:
             " ".encode(self._encoding)
@@ -66,10 +71,13 @@ class Chunks:
     def chunks(self) -> Iterator[Chunk]:
         """Yield the head, and then the rest."""
         data = self.head
-        yield Chunk(data, 1, self._input.share_read())
+        yield self._chunk(data, 1)
         while self._error or not self._has_ended:
             line, data = self._line, self._read(_WAIT, must_wait=not data)
-            yield Chunk(data, line, self._input.share_read())
+            yield self._chunk(data, line)
+
+    def _chunk(self, data: bytes, line: int) -> Chunk:
+        return Chunk(data, line, self._input.share_read(), self._has_ended and not self._error)
 
     def _read(self, seconds: float, *, must_wait: bool) -> bytes:
         """Return a full chunk, or the lines that arrive in time. `must_wait` waits for one."""
@@ -103,15 +111,16 @@ class Chunks:
     def _more(self) -> bytes:
         """Read on, as UTF-8 with LF for any line end. What does not decode is left invalid."""
         data = self._input.read(_CHUNK)
-        self._has_ended = not data
+        self._has_ended = not data or self._input.is_at_end()
         if self._decoder:
             try:
-                data = self._decoder.decode(data, not data).encode(errors="surrogatepass")
+                data = self._decoder.decode(data, self._has_ended).encode(errors="surrogatepass")
             except UnicodeError:
                 raise self._not_text(self.name) from None
         is_split = self._is_after_cr and data.startswith(b"\n")
         self._is_after_cr, data = data.endswith(b"\r"), data[is_split:]
-        return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
+        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
+        return self._reframe(data, self._has_ended) if self._reframe else data
 
     def _check_length(self, length: int) -> None:
         if length > LONGEST_RECORD:

@@ -37,6 +37,9 @@ _ORDERS = (
     *("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%Y %m"),
     *("%d %b %Y", "%b %d %Y", "%d %b %y", "%b %d %y", "%Y %b %d", "%b %Y"),
 )
+_STATE_ORDER = (
+    "Write dates as 2024-01-31, or give the command `date_order=dmy` or `date_order=mdy`."
+)
 _SHORT_ISO = "%y %m %d"
 
 
@@ -206,7 +209,7 @@ def _read_days(
     for other in map(readings.__getitem__, orders):
         if fault := column.first_of(p is not None and other[p[0]] != best[p[0]] for p in parts):
             problem = f"{quoted(fault[1])} may have its day, month and year in another order."
-            raise InputError(f"{problem} Write dates as 2024-01-31.", row=fault[0], column=name)
+            raise InputError(f"{problem} {_STATE_ORDER}", row=fault[0], column=name)
     return best, orders
 
 

@@ -15,11 +15,13 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from pathlib import PurePath
 from typing import Any
+from urllib.parse import unquote
 
 import pyarrow as pa
 
-from widrow.errors import InputError
+from widrow.errors import InputError, notify
 
 _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
     b"\x1f\x8b": gzip.open,
@@ -28,24 +30,70 @@ _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
     b"\x28\xb5\x2f\xfd": lambda file: io.BufferedReader(pa.CompressedInputStream(file, "zstd")),
 }
 _ZIP, _OLD_WORKBOOK = b"PK\3\4", b"\xd0\xcf\x11\xe0"
+_MARKER = re.compile(
+    r"^_(?:SUCCESS|(?:common_)?metadata|started_|committed_)|^~\$|\.crc$|\$folder\$$"
+)
+_TABLE_NAME = re.compile(
+    r"(?:\.(?:[ct]sv|dat|parq(?:uet)?|pq|(?:nd)?jsonl?|arrows?|feather|ipc|xls[xmb]?|ods|(?:lib)?svm)"
+    r"|(?<!readme)(?<!licen[cs]e)\.txt|[/\\][^./\\]*\d[^./\\]*)(?:\.(?:gz|bz2|xz|zst|zip))?$",
+    re.IGNORECASE,
+)
 _DAMAGE = (EOFError, OSError, lzma.LZMAError, zlib.error, zipfile.BadZipFile, RuntimeError)
 
 
 def expanded(paths: Iterable[str]) -> list[str]:
-    """Replace each pattern with its files, in an order that puts part2 before part10."""
+    """Replace each folder and pattern with its files, in an order that puts part2 before part10."""
+    return [file for path in paths for file in _files(path)]
 
-    def in_order(path: str) -> list[Any]:
-        return [int(s) if k % 2 else s for k, s in enumerate(re.split(r"([0-9]+)", path))]
 
-    found = []
-    for path in paths:
-        if os.path.exists(path) or glob.escape(path) == path:
-            found.append(path)
-        elif matches := glob.glob(os.path.expanduser(path), recursive=True):
-            found += sorted(matches, key=in_order)
-        else:
-            raise InputError(f"No file matches {path}.")
-    return found
+def _files(path: str) -> list[str]:
+    is_pattern = not os.path.exists(path) and glob.escape(path) != path
+    if path == "-" or not (is_pattern or os.path.isdir(path)):
+        return [path]
+    matches = glob.glob(os.path.expanduser(path), recursive=True) if is_pattern else [path]
+    files = {file for match in matches for file in _beneath(match)}
+    files = {file for file in files if not _is_marker(file)} or (files if is_pattern else set())
+    tables = {file for file in files if _TABLE_NAME.search(file)}
+    if tables and not is_pattern:
+        for other in sorted(files - tables)[:1]:
+            notify(f"Files such as {other} are not named as tables, so they are passed over.")
+        files = tables
+    if not files:
+        raise InputError(f"No file matches {path}." if is_pattern else f"{path} holds no tables.")
+    return sorted(files, key=_natural_order)
+
+
+def _beneath(path: str) -> Iterator[str]:
+    if not os.path.isdir(path):
+        yield path
+    elif {"_delta_log", ".hoodie"}.intersection(names := os.listdir(path)):
+        raise InputError(
+            f"{path} is a Delta or Hudi table, whose files include deleted rows. Export it first."
+        )
+    else:
+        for name in names:
+            if "=" in name or not name.startswith(("_", ".")):
+                yield from _beneath(os.path.join(path, name))
+
+
+def _is_marker(path: str) -> bool:
+    """Spark, Hive and Excel leave files such as _SUCCESS and ~$book.xlsx beside the data."""
+    is_empty = os.path.isfile(path) and not os.path.getsize(path)
+    return is_empty or bool(_MARKER.search(os.path.basename(path)))
+
+
+def _natural_order(path: str) -> list[Any]:
+    return [int(s) if k % 2 else s for k, s in enumerate(re.split(r"([0-9]+)", path))]
+
+
+def partitions_of(path: str) -> dict[str, str]:
+    """Return the columns that Hive's partitioning puts in a path, as in year=2024/region=N/."""
+    pairs = (folder.partition("=") for folder in PurePath(path).parts[:-1])
+    return {
+        unquote(name): "" if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
+        for name, sign, value in pairs
+        if name and sign
+    }
 
 
 def name_of(path: str) -> str:
@@ -54,9 +102,6 @@ def name_of(path: str) -> str:
 
 def size_of(path: str) -> int | None:
     status = os.stat(sys.stdin.fileno() if path == "-" else path)
-    if stat.S_ISDIR(status.st_mode):
-        pattern = os.path.join(path, "*")
-        raise InputError(f"{path}: Is a directory. Name its files, as in '{pattern}'.")
     return status.st_size if stat.S_ISREG(status.st_mode) else None
 
 
@@ -102,6 +147,11 @@ class Input:
         self._has_peeked = False
         with self._reading():
             return bytes(self.stream.read1(most))
+
+    def is_at_end(self) -> bool:
+        """Whether nothing is left. Of a live pipe that isn't known until a read finds nothing."""
+        with self._reading():
+            return not (self.is_live or self.stream.peek(1))
 
     def seekable(self) -> Any:
         """Return the contents for a format whose index is at its end. A pipe is read whole."""

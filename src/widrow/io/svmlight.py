@@ -14,7 +14,7 @@ from widrow.io.arrow import as_array, as_arrow, as_mask, strings_over
 from widrow.io.block import Block, Faults, normalize_name
 from widrow.io.chunks import Chunk, Chunks
 from widrow.io.table import Table
-from widrow.io.values import Kind
+from widrow.io.values import ColumnType, Kind
 
 MOST_INDEX = 1 << 24
 _MOST_NAMED = 2_500
@@ -42,9 +42,9 @@ class SvmLightSource:
         self.target = wanted if wanted and normalize_name(wanted) in ("label", "target") else "y"
         indices = np.unique(self._block({}, Chunk(text.head, 1, None)).table.matrix.indices)
         names = [self.target, *(f"x{j}" for j in indices.tolist())]
-        self.kinds: dict[str, Kind] = dict.fromkeys(names, "number")
+        self.types = dict.fromkeys(names, ColumnType("number", is_numeric=True))
 
-    def blocks(self, kinds: dict[str, Kind]) -> Iterator[Block]:
+    def blocks(self, kinds: dict[str, Kind], *, adds_columns: bool = False) -> Iterator[Block]:
         if len(kinds) > _MOST_NAMED:
             raise InputError(
                 f"{self._text.name}: Up to {_MOST_NAMED:,} sparse features can be read as named"
@@ -88,7 +88,7 @@ class SvmLightSource:
     def _named(self, matrix: Any, names: list[str]) -> dict[str, Any]:
         if not names:
             return {}
-        if any(f"x{j}" not in self.kinds for j in np.unique(matrix.indices).tolist()):
+        if any(f"x{j}" not in self.types for j in np.unique(matrix.indices).tolist()):
             notify(f"{self._text.name} has indices that its first rows lack. They are left out.")
         places = [int(name[1:]) for name in names]
         matrix.resize(matrix.shape[0], max(matrix.shape[1], max(places) + 1))

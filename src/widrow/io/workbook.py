@@ -57,7 +57,7 @@ def read_sheet(source: Input, wanted: str | None, dialect: Dialect, remedy: str)
     text.seek(0)
     has_fractions = any(as_mask(pc.not_equal(pc.floor(n), n)).any() for n in numbers.columns)
     dialect = replace(dialect, separator=",", decimal="." if has_fractions else dialect.decimal)
-    as_file = replace(source, name=name, stream=text, size=None, is_live=False)
+    as_file = replace(source, name=name, stream=io.BufferedReader(text), size=None, is_live=False)
     return CsvSource(Chunks(as_file, None), wanted, dialect, remedy, unit="row")
 
 

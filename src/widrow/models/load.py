@@ -1,6 +1,7 @@
 """Opening a saved model."""
 
 import os
+from typing import NamedTuple
 
 from widrow.errors import InputError
 from widrow.models.classifier import Classifier
@@ -19,10 +20,24 @@ def load(path: str | os.PathLike[str]) -> Regressor | Classifier | Filter:
         return kind._from_file(header, arrays)
 
 
-def rows_read(path: str) -> int | None:
-    """Return how many rows of its input a model covers, if the run that saved it did not end."""
-    count = file.read_header(path).get("rows_read")
-    return count if isinstance(count, int) else None
+class Notes(NamedTuple):
+    """What `widrow learn` records of its input, in the header of a model file."""
+
+    rows_read: int | None = None
+    """How many rows the model covers, if the run that saved it did not end."""
+    units: dict[str, str] | None = None
+    empty_columns: list[str] | None = None
+    """The columns to learn from once they have values."""
+
+
+def read_notes(path: str) -> Notes:
+    header = file.read_header(path)
+    count, units, empty = map(header.get, Notes._fields)
+    return Notes(
+        count if isinstance(count, int) else None,
+        {name: str(unit) for name, unit in units.items()} if isinstance(units, dict) else None,
+        list(map(str, empty)) if isinstance(empty, list) else None,
+    )
 
 
 def load_for_tables(path: str) -> Regressor | Classifier:

@@ -26,11 +26,12 @@ def column_settings(request: Request, reader: Reader) -> dict[str, Any]:
 
 def declared_kinds(request: Request, reader: Reader) -> dict[str, Kind]:
     """Return how to read each column that an argument of the model names."""
-    return {
-        reader.find(column): request.column_flags[name]
-        for name, value in request.given(*request.column_flags).items()
-        for column in ([value] if isinstance(value, str) else value)
-    }
+    kinds: dict[str, Kind] = {}
+    for flag, value in request.given(*request.column_flags).items():
+        for name in map(reader.find, [value] if isinstance(value, str) else value):
+            is_date = flag == "categorical" and reader.kinds[name] == "date"
+            kinds[name] = "date" if is_date else request.column_flags[flag]
+    return kinds
 
 
 def new_model(task: str, settings: dict[str, Any]) -> Model:

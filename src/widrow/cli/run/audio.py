@@ -150,9 +150,11 @@ def dehum_table(
 
 
 def _chosen(reader: Reader, columns: list[str], file: str) -> list[str]:
-    if columns:
-        return list(dict.fromkeys(map(reader.find, columns)))
-    numeric = [name for name, kind in reader.kinds.items() if kind == "number"]
+    if names := list(dict.fromkeys(map(reader.find, columns))):
+        for name in (name for name in names if reader.types[name].unit):
+            raise InputError("Its cells have units, which would be lost. Remove them.", column=name)
+        return names
+    numeric = [name for name, found in reader.types.items() if found[:2] == ("number", "")]
     if len(numeric) != 1:
         listed = quoted_list(numeric or list(reader.kinds))
         raise InputError(f"Name the column of {file} to clean in `column`. It has {listed}.")

@@ -10,6 +10,8 @@ from pathlib import Path
 from widrow.cli.learn import Request
 from widrow.cli.signals import uninterrupted
 from widrow.errors import notify, plural
+from widrow.io.reader import Reader
+from widrow.models.load import Notes
 from widrow.models.tabular import Model
 from widrow.persist.atomic import is_stream
 
@@ -17,7 +19,8 @@ from widrow.persist.atomic import is_stream
 class Checkpointer:
     """Counts the rows of the input that the model covers, those of `skip_rows` included."""
 
-    def __init__(self, model: Model, request: Request) -> None:
+    def __init__(self, model: Model, request: Request, reader: Reader) -> None:
+        self._reader = reader
         self.model, self.request, self.rows = model, request, request.skip_rows
         self._path = request.save and _unfinished_path(request.save, request.resume)
         """Where the model goes until the run has finished."""
@@ -34,7 +37,7 @@ class Checkpointer:
     def finish(self) -> None:
         if self.request.save is not None:
             with uninterrupted():
-                self.model.save(self.request.save)
+                self._save(self.request.save, None)
                 if self._has_saved and self._path and self._path != self.request.save:
                     os.remove(self._path)
 
@@ -62,8 +65,12 @@ class Checkpointer:
         """The file records its row count, which kill -9 leaves no time to print."""
         assert self._path is not None
         with uninterrupted():
-            self.model._save(self._path, rows_read=self.rows)
+            self._save(self._path, self.rows)
             self._has_saved = True
+
+    def _save(self, path: str, rows_read: int | None) -> None:
+        notes = Notes(rows_read, self._reader.units, self._reader.empty_columns)
+        self.model._save(path, **{key: note for key, note in notes._asdict().items() if note})
 
     def _command(self, saved: str) -> str:
         """Return the command that was typed, with the flags that make it go on from here."""

@@ -1,7 +1,6 @@
 """Choosing a file's features and target, and inferring the task from the target."""
 
-import re
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
@@ -10,19 +9,34 @@ import numpy as np
 
 from widrow.cli.messages import say
 from widrow.errors import InputError, quoted
+from widrow.features.presentation import named_features
 from widrow.io.block import SAMPLE_ROWS
-from widrow.io.reader import Reader
+from widrow.io.reader import Known, Reader
 from widrow.io.table import Coded, Table, as_coded, coded_from, is_number
 from widrow.io.values import Kind, as_label
-from widrow.models.tabular import Model, at_model_width
+from widrow.models.load import Notes
+from widrow.models.tabular import Model, at_model_width, takes_matrix
 
-_DATE_NAME = re.compile("dat[eu]|day|time|month|week", re.IGNORECASE)
 _PAIRS: tuple[set[Any], ...] = ({0, 1}, {-1, 1})
 
 
 def kinds_for(model: Model) -> dict[str, Kind]:
     """Return how to read the columns that a model already has."""
-    return {k: "number" if use == "numeric" else "text" for k, use in model.input_columns.items()}
+    kinds: dict[str, Kind] = {"numeric": "number", "date": "date"}
+    return {name: kinds.get(use, "text") for name, use in model.input_columns.items()}
+
+
+def known_to(model: Model, notes: Notes) -> Known:
+    """Return what a saved model has settled about the columns of its files."""
+    uses, state = {} if takes_matrix(model) else model.input_columns, model._state
+    names = [name for name, _ in named_features(state.columns)] if state and uses else []
+    levels = {
+        column: [name[len(column) + 1 :] for name in names if name.startswith(f"{column}=")]
+        for column in uses
+        if uses[column] == "categorical"
+    }
+    exact = [name for name in uses if name not in levels]
+    return Known(levels, exact, notes.units or {}, has_dates="date" in uses.values())
 
 
 def choose_features(
@@ -45,31 +59,7 @@ def choose_features(
         )
     names = [*features, *declared] if features else [*reader.kinds]
     kinds = {name: reader.kinds[name] for name in names if name not in excluded}
-    for name in [name for name in kinds if kinds[name] == "empty" and name not in declared]:
-        if name in features:
-            kinds[name] = "number"
-        else:
-            del kinds[name]
-            say(
-                f"Note: Column {quoted(name)} is empty in the first rows, so it is left out."
-                " To use it, name it in `features` or `categorical`."
-            )
     return kinds | declared
-
-
-def say_serial_dates(first: Table, features: Iterable[str]) -> None:
-    """A spreadsheet saves a date without a format as its days since 1900: 45352 is in 2024."""
-    for name in filter(_DATE_NAME.search, features):
-        days, use = first.columns[name], "numbers"
-        if isinstance(days, Coded):
-            labels = [as_label(v) if isinstance(v, str) else v for v in days.values]
-            days = np.array([v if is_number(v) else 0 for v in labels if v is not None] or [0])
-            use = "categories, with no hour or weekday"
-        if isinstance(days, np.ndarray) and not ((days < 25_000) | (days > 60_000)).any():
-            say(
-                f"Note: Column {quoted(name)} looks like a spreadsheet's serial dates, and is"
-                f" learned as {use}. Name it in `ignore`, or save it with a date format."
-            )
 
 
 @dataclass
@@ -169,6 +159,12 @@ class Roles:
     features: list[str]
     target: Target
     weight: str | None
+    asked: Collection[str]
+    """Every column that was asked of the reader. Any other is a feature that appeared late."""
+
+    def features_in(self, table: Table) -> list[str]:
+        late = (name for name in table.columns if name not in self.asked)
+        return [*(name for name in self.features if name in table.columns), *late]
 
     def of(self, table: Table, model: Model) -> tuple[Table, Table, Table | None]:
         """Return X, y and the sample weights."""
@@ -176,6 +172,6 @@ class Roles:
         X = (
             at_model_width(model, table, grows=True)
             if table.is_sparse
-            else table.select(self.features)
+            else table.select(self.features_in(table))
         )
         return X, self.target.read(table), weights

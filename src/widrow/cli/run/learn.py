@@ -5,7 +5,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import ExitStack, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain, islice
 from typing import TYPE_CHECKING
@@ -16,7 +16,7 @@ from widrow.cli.learn import Request
 from widrow.cli.messages import say, tracking, within
 from widrow.cli.run.arguments import check_agreement, column_settings, declared_kinds, new_model
 from widrow.cli.run.checkpoint import Checkpointer
-from widrow.cli.run.columns import Roles, Target, choose_features, kinds_for, say_serial_dates
+from widrow.cli.run.columns import Roles, Target, choose_features, kinds_for, known_to
 from widrow.cli.run.report import (
     Columns,
     RollingResult,
@@ -30,16 +30,17 @@ from widrow.cli.signals import Interrupted, surviving_broken_pipe, uninterrupted
 from widrow.errors import InputError, notify, plural, quoted
 from widrow.features.levels import level_name
 from widrow.io.block import Block, concatenate
-from widrow.io.reader import Reader, RowFilter
-from widrow.io.table import Opaque, Table, as_coded, as_numbers
+from widrow.io.reader import Known, Reader, RowFilter
+from widrow.io.table import Coded, Opaque, Table, as_coded, as_numbers
 from widrow.io.values import Kind
 from widrow.io.writer import Write, write_all, writing
 from widrow.models.classifier import Classifier
-from widrow.models.load import load_for_tables, rows_read
+from widrow.models.load import Notes, load_for_tables, read_notes
 from widrow.models.regressor import Regressor
 from widrow.models.rolling import Plan, history
 from widrow.models.run import Run
 from widrow.models.tabular import Model, takes_matrix
+from widrow.rules.registry import parse_rule
 
 if TYPE_CHECKING:
     from widrow.plot.learning import Tally
@@ -61,7 +62,7 @@ def run(request: Request) -> None:
 
 def _learn_files(request: Request, chart: "Chart") -> Model | RollingResult:
     """Return the trained model, or the result of a rolling regression."""
-    saved = None if request.resume is None else _resumed(request.resume, request)
+    saved, notes = _resumed(request)
     wanted = request.target or (saved.target_name if saved else None)
     is_whole = bool(request.rolling) or request.batch or request.history is not None
     with Reader(request.files, wanted, request.dialect, is_live=not is_whole) as reader:
@@ -69,69 +70,92 @@ def _learn_files(request: Request, chart: "Chart") -> Model | RollingResult:
             raise InputError("Name the column to predict with `target`.")
         name, by = reader.find(wanted), list(map(reader.find, request.by))
         weight, time = (k and reader.find(k) for k in (request.sample_weight, request.time))
-        if reader.kinds[name] == "date":
-            raise InputError("The target holds dates. Choose numbers or labels.", column=name)
+        found = _found_in_target(reader, name, is_rolling=bool(request.rolling))
         if name in (*by, time) or weight in by:
             raise InputError("The target or the weight can't give the groups, or the time, too.")
-        if request.rolling and reader.kinds[name] == "text":
-            raise InputError("`by`, `time` and `delay` need a target of numbers.", column=name)
         keys = [key for key in (*by, time) if key and key not in map(reader.find, request.features)]
         sparse, taken = _is_sparse(request, reader, saved), [*filter(None, [name, weight]), *keys]
         if saved is not None:
             check_agreement(request, reader, saved)
-        features = {} if sparse else _features(request, reader, taken, saved)
-        features = {
-            k: kind for k, kind in features.items() if kind != "date" or k not in (*by, time)
-        }
-        task = _task(request, saved)
+        features = {} if sparse else _features(request, reader, taken, saved, notes)
+        features = {k: v for k, v in features.items() if v != "unused" or k not in (*by, time)}
         kinds: dict[str, Kind] = dict.fromkeys(by, "text")
         if time:
-            kinds[time] = "number" if reader.kinds[time] == "number" else "text"
-        kinds |= features | {name: _target_kind(request, saved, reader.kinds[name])}
+            is_number = reader.types[time].is_numeric and reader.kinds[time] != "date"
+            kinds[time] = "number" if is_number else "date"
+        kinds |= features | {name: _target_kind(request, saved, found)}
         if weight:
             kinds.setdefault(weight, "number")
-        row_filter = RowFilter(
-            request.on_error == "skip", request.skip_rows, request.checkpoint_every
+        blocks = reader.blocks(
+            kinds,
+            RowFilter(request.on_error == "skip", request.skip_rows, request.checkpoint_every),
+            _known(request, reader, name, saved, notes),
+            sparse=sparse,
+            adds_columns=not request.features and (saved is None or notes.rows_read is not None),
         )
-        blocks = reader.blocks(kinds, row_filter, sparse=sparse)
         first: list[Block] = []
         while reader.first_rows is None:
             first += islice(blocks, 1)
-        sample = reader.first_rows
-        say_serial_dates(sample, features)
-        target = Target(name, task) if task else Target.guess(name, reader.kinds[name], sample)
+        task = _task(request, saved)
+        target = Target(name, task) if task else Target.guess(name, found, reader.first_rows)
         if isinstance(saved, Classifier):
             target.follow(saved.classes.tolist(), is_told=request.task is not None)
         model = saved or new_model(target.task, request.settings | column_settings(request, reader))
-        roles = Roles(list(features), target, weight)
+        roles = Roles(list(features), target, weight, kinds)
+        checkpointer = Checkpointer(model, request, reader)
         with tracking(chain(first, blocks), "Reading" if is_whole else "Learning") as tracked:
             if not is_whole:
-                stream(model, tracked, roles, request, chart)
+                stream(checkpointer, tracked, roles, chart)
                 return model
             block = concatenate(tracked)
 
-    plan = Plan(model.rule, by, time, request.delay or 0) if not request.batch else None
-    if plan is None:
+    if request.batch:
         fit(model, block, roles, request)
-        Checkpointer(model, request).finish()
+        checkpointer.finish()
     elif request.rolling:
-        return roll(model, block, roles, request, plan)
+        return roll(model, block, roles, request, Plan(model.rule, by, time, request.delay or 0))
     elif saved or sparse or target.task == "classify" or "start" in request.settings:
-        stream(model, [block], roles, request, chart, request.history)
+        stream(checkpointer, [block], roles, chart, request.history)
     else:
-        stream(model, [block], roles, request, chart)
+        stream(checkpointer, [block], roles, chart)
         roll(model, block, roles, request, Plan(model.rule, [], None, 0))
     return model
 
 
-def _resumed(path: str, request: Request) -> Model:
-    model = load_for_tables(path)
-    if (count := rows_read(path)) and count != request.skip_rows and "-" not in request.files:
+def _resumed(request: Request) -> tuple[Model | None, Notes]:
+    if (path := request.resume) is None:
+        return None, Notes()
+    model, notes = load_for_tables(path), read_notes(path)
+    if (count := notes.rows_read) and count != request.skip_rows and "-" not in request.files:
         notify(
             f"{path} was saved after {count:,} rows of an unfinished run. If this is the same"
             f" input, pass `skip_rows={count}`."
         )
-    return model
+    return model, notes
+
+
+def _found_in_target(reader: Reader, name: str, *, is_rolling: bool) -> Kind:
+    """Return what the target holds. Numbers that resemble dates are numbers here."""
+    kind, _, is_numeric = reader.types[name]
+    if is_numeric and (kind == "date" or is_rolling):
+        return "flag" if kind == "flag" else "number"
+    if kind == "date":
+        raise InputError("The target holds dates. Choose numbers or labels.", column=name)
+    if is_rolling and kind == "text":
+        raise InputError("`by`, `time` and `delay` need a target of numbers.", column=name)
+    return kind
+
+
+def _known(
+    request: Request, reader: Reader, target: str, saved: Model | None, notes: Notes
+) -> Known:
+    """Return the spellings, of levels and of labels, that the saved model or the flags fix."""
+    declared = declared_kinds(request, reader).keys() - map(reader.find, request.categorical)
+    known = known_to(saved, notes) if saved else Known(exact=declared)
+    labels = saved.classes.tolist() if isinstance(saved, Classifier) else request.classes
+    return replace(
+        known, levels={**known.levels, target: [k for k in labels if isinstance(k, str)]}
+    )
 
 
 def _is_sparse(request: Request, reader: Reader, saved: Model | None) -> bool:
@@ -154,15 +178,24 @@ def _task(request: Request, saved: Model | None) -> str | None:
 
 
 def _features(
-    request: Request, reader: Reader, taken: list[str], saved: Model | None
+    request: Request, reader: Reader, taken: list[str], saved: Model | None, notes: Notes
 ) -> dict[str, Kind]:
     if saved is not None and (saved.rows_seen or saved.input_columns):
-        return kinds_for(saved)
+        late = [name for name in notes.empty_columns or () if name in reader.kinds]
+        return dict.fromkeys(late, "empty") | kinds_for(saved)  # type: ignore[return-value]
     declared = {} if saved else declared_kinds(request, reader)
     kinds = choose_features(reader, taken, request.features, request.ignore, declared)
     if not (kinds or "lags" in request.settings):
         raise InputError("No column is left to learn from. Check `separator` and `ignore`.")
+    for name in () if _learns_dates(request) else kinds.keys() - declared.keys():
+        kinds[name] = "unused" if kinds[name] == "date" else kinds[name]
     return kinds
+
+
+def _learns_dates(request: Request) -> bool:
+    """Whether the rule uses dates unasked. If not, they needn't be parsed."""
+    rule = request.rule and parse_rule(request.rule)
+    return getattr(rule, "takes_raw_columns", False)
 
 
 def _target_kind(request: Request, saved: Model | None, found: Kind) -> Kind:
@@ -174,15 +207,15 @@ def _target_kind(request: Request, saved: Model | None, found: Kind) -> Kind:
 
 
 def stream(
-    model: Model,
+    checkpointer: Checkpointer,
     blocks: Iterable[Block],
     roles: Roles,
-    request: Request,
     chart: "Chart",
     history: str | None = None,
 ) -> None:
     """Learn and save. A `history` takes a single block, as a later one might bring new columns."""
-    checkpointer, before = Checkpointer(model, request), model.rows_seen
+    model, request = checkpointer.model, checkpointer.request
+    before = model.rows_seen
     with ExitStack() as holding, ExitStack() as outputs:
         path = request.predictions
         write = None if path is None else outputs.enter_context(writing(path))
@@ -288,7 +321,7 @@ def roll(model: Model, block: Block, roles: Roles, request: Request, plan: Plan)
         raise InputError('A rolling regression takes neither `start` nor `missing="mean"`.')
     with within(block):
         _, y, weights = roles.of(block.table, model)
-        found = history(block.table, roles.features, y, weights, plan, **settings)
+        found = history(block.table, roles.features_in(block.table), y, weights, plan, **settings)
     if request.rolling:
         say_left_out(block.table.length, found.learned, found.refused, Counter(found.gaps), roles)
     if not found.learned:
@@ -309,7 +342,9 @@ def _keys_of(table: Table, plan: Plan) -> Columns:
     """Return the group and time columns as text."""
     found = {}
     for name in dict.fromkeys([*plan.by, *filter(None, [plan.time])]):
-        if isinstance(column := table.columns[name], Opaque):
+        if isinstance(column := table.columns[name], Opaque) and isinstance(column.cells, Coded):
+            column = column.cells
+        if isinstance(column, Opaque):
             found[name] = np.where(np.isnat(column.cells), np.array(None), column.cells.astype(str))
         else:
             coded = as_coded(column, name)

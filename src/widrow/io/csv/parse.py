@@ -6,6 +6,7 @@ lines and comments, and finds the bad rows.
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -15,18 +16,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from widrow.errors import InputError, notify, quoted
+from widrow.errors import InputError
 from widrow.io import chunks
-from widrow.io.block import Block, Dialect, located
+from widrow.io.block import Block, Dialect, check_unique, located
 from widrow.io.chunks import Chunk, Chunks, count_lines
 from widrow.io.convert import WIDE, Converter
 from widrow.io.csv.rewrite import TextBlock
 from widrow.io.csv.sniff import SAMPLE_CELLS, Layout
-from widrow.io.csv.tokenize import BAD_QUOTE, Tokens, complete_size
+from widrow.io.csv.tokenize import BAD_QUOTE, Tokens, complete_size, quote_strays
 from widrow.io.table import Coded, Table
-from widrow.io.values import MISSING_NUMBER, Kind, NumberFormat, guess_kind
+from widrow.io.values import MISSING_NUMBER, ColumnType, Kind, NumberFormat
 
-_TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
+_COMMENT = rb"(?m)^(?:# |%)"
 _NULLS = [spelling for word in MISSING_NUMBER for spelling in (word, word.upper(), word.title())]
 
 
@@ -44,83 +45,77 @@ class CsvSource:
         except InputError as error:
             raise located(error, text.name) from None
         self._places = {name: j for j, name in enumerate(layout.names) if name}
-        self.kinds: dict[str, Kind] = {k: guess_kind(self._sampled(k)) for k in self._places}
+        self._repeated = {name for name, count in Counter(layout.names).items() if count > 1}
+        self.types = {name: ColumnType.infer(name, self._sampled(name)) for name in self._places}
         self.is_empty = not text.head.split(b"\n", layout.header_end)[-1].strip()
 
-    def blocks(self, kinds: dict[str, Kind]) -> Iterator[Block]:
-        numeric = [name for name in kinds if "number" in (kinds[name], self.kinds[name])]
-        notation = NumberFormat.infer(
-            map(self._sampled, numeric), self._layout.separator, self._decimal
-        )
-        parse = partial(self._block, Converter(kinds, notation, self._remedy))
-        return chunks.parsed(self._records(), parse)
+    def blocks(self, kinds: dict[str, Kind], *, adds_columns: bool = False) -> Iterator[Block]:
+        check_unique(kinds, self._repeated, self._text.name)
+        numeric = [k for k in kinds if kinds[k] == "number" or self.types[k].is_numeric]
+        sampled = map(self._sampled, numeric)
+        notation = NumberFormat.infer(sampled, self._layout.separator, self._decimal)
+        converter = Converter(kinds, self.types, notation, self._remedy)
+        blocks = chunks.parsed(self._records(), partial(self._block, converter))
+        return map(converter.with_late_columns, blocks)
 
     def _sampled(self, name: str) -> list[str]:
         return [cells[self._places[name]] for cells in self._layout.sample]
 
     def _records(self) -> Iterator[Chunk]:
-        """Hold back a record whose quoted cell goes on, and a row of sums until it proves last."""
-        held, is_open = Chunk(b"", 1, None), False
+        """Hold back a record whose quoted cell goes on into the next chunk."""
+        held, line, separator = b"", 1, self._layout.separator
         for chunk in self._text.chunks():
-            if chunk.data:
-                is_spaced = self._layout.separator == " "
-                data = chunk.data.replace(b"\t", b" ") if is_spaced else chunk.data
-                chunk = chunk._replace(data=held.data + data, line=held.line)
-                above = len(self._above(chunk))
-                size = above + complete_size(chunk.data[above:], self._layout.separator)
-                is_open = size < len(chunk.data)
-                if len(chunk.data) - size > chunks.LONGEST_RECORD:
-                    size = len(chunk.data)  # it will not close, so let it be a fault
-                elif not is_open:
-                    size = max(self._before_totals(chunk.data), above)
-                chunk, rest = chunk._replace(data=chunk.data[:size]), chunk.data[size:]
-                held = chunk._replace(data=rest, line=chunk.line + count_lines(chunk.data))
+            if chunk.data or chunk.is_last:
+                data = chunk.data.replace(b"\t", b" ") if separator == " " else chunk.data
+                chunk = chunk._replace(data=held + data, line=line if held else chunk.line)
+                chunk, held = self._split(chunk) if b'"' in chunk.data else (chunk, b"")
+                line = chunk.line + count_lines(chunk.data) if held else line
             yield chunk
-        yield held if is_open else _Totals(*held)
+
+    def _split(self, chunk: Chunk) -> tuple[Chunk, bytes]:
+        """Return a chunk's complete records, and the rest."""
+        above, separator = self._above(chunk), self._layout.separator
+        data = chunk.data[len(above) :]
+        if separator == "\t":
+            data = quote_strays(data, len(self._layout.names), is_last=chunk.is_last)
+        size = complete_size(data, separator)
+        if chunk.is_last or len(data) - size > chunks.LONGEST_RECORD:
+            size = len(data)  # the quote will not close, so let it be a fault
+        return chunk._replace(data=above + data[:size]), data[size:]
 
     def _above(self, chunk: Chunk) -> bytes:
         """Return the header and the lines before it, if the chunk has them."""
         count = self._layout.header_end if chunk.line == 1 else 0
         return b"".join(line + b"\n" for line in chunk.data.split(b"\n", count)[:count])
 
-    def _before_totals(self, data: bytes) -> int:
-        """Find the row of sums that ends a spreadsheet, unless other rows have its label too."""
-        start = data.rfind(b"\n", 0, len(data.rstrip(f"\n {self._layout.separator}".encode()))) + 1
-        label = self._label(data[start:])
-        if not _TOTAL.fullmatch(label) or any(label == row[0] for row in self._layout.sample[:-1]):
-            return len(data)
-        return start
-
-    def _label(self, line: bytes) -> str:
-        return line.partition(self._layout.separator.encode())[0].decode().strip('" \n')
-
     def _block(self, converter: Converter, chunk: Chunk) -> Block:
         above = self._above(chunk)
         data, line = chunk.data[len(above) :], chunk.line + above.count(b"\n")
-        if isinstance(chunk, _Totals):
-            label, data = quoted(self._label(data)), b""
-            notify(f"The last row of {self._text.name} begins {label}, so it is left out as sums.")
         data = self._layout.without_headers(data)
         block = self._parse_fast(data, line, converter) or self._parse_general(
             data, line, converter
         )
         return TextBlock(
-            **vars(replace(block, share_read=chunk.share_read)),
+            **vars(replace(block, share_read=chunk.share_read, is_last=chunk.is_last)),
             data=chunk.data,
             first_line=chunk.line,
             layout=self._layout,
-            decimal=converter.notation.decimal or ".",
+            decimal=converter.format.decimal or ".",
         )
 
     def _parse_fast(self, data: bytes, line: int, converter: Converter) -> Block | None:
         """Return None for a block in which Arrow might differ from `_parse_general`."""
-        separator, kinds, notation = self._layout.separator, converter.kinds, converter.notation
+        separator, kinds, notation = self._layout.separator, converter.kinds, converter.format
         is_unsure = not notation.point and b"." in data
         if separator == " " or is_unsure or len(kinds) > WIDE or _has_odd_quote(data, separator):
             return None
         keys = {name: str(self._places[name]) for name in kinds}
         text_type = pa.dictionary(pa.int32(), pa.string())
-        types = {keys[k]: pa.float64() if kinds[k] == "number" else text_type for k in kinds}
+        types = {keys[k]: text_type for k in kinds} | {
+            keys[k]: pa.float64() if converter.is_plain_number(k) else pa.string()
+            for k in kinds
+            if kinds[k] == "number"
+        }
         with suppress(pa.ArrowInvalid):
             parsed = pyarrow.csv.read_csv(
                 pa.BufferReader(data),
@@ -156,15 +151,13 @@ class CsvSource:
         for row in np.flatnonzero(cells.widths != width).tolist():
             faults[row] = _width_error(cells.widths[row], width, separator)
         block = Block(table, self._unit, line + cells.lines, faults=faults)
-        if faults and b"# " in data:  # a comment may happen to have as many commas as a row
+        if faults and re.search(
+            _COMMENT, data
+        ):  # a comment may happen to have as many commas as a row
             lines = data.split(b"\n")
-            comments = [row for row in faults if lines[cells.lines[row]].startswith(b"# ")]
+            comments = [row for row in faults if re.match(_COMMENT, lines[cells.lines[row]])]
             return block.take(np.delete(np.arange(table.length), comments))
         return block
-
-
-class _Totals(Chunk):
-    """The row of sums at a file's end."""
 
 
 def _has_odd_quote(data: bytes, separator: str) -> bool:

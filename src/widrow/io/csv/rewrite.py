@@ -1,7 +1,8 @@
 """Blocks that keep their source text, so that a file can be copied with some cells changed."""
 
+import csv
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -27,9 +28,19 @@ class TextBlock(Block):
     def _tokens(self) -> Tokens:
         return Tokens.of(self.data, self.layout.separator, ANY_WIDTH)
 
+    @cached_property
+    def _lines(self) -> list[bytes]:
+        return self.data.split(b"\n")[:-1]
+
+    def written(self, rows: list[int]) -> list[list[str]]:
+        """Return every cell, of the columns that are not in use too."""
+        lines = (self._lines[k].decode() for k in (self.positions[rows] - self.first_line).tolist())
+        split = partial(csv.reader, delimiter=self.layout.separator, skipinitialspace=True)
+        return [[cell.strip() for cell in next(split([line.strip(" ")]), [])] for line in lines]
+
     def blank_rows(self) -> list[int]:
         """Return the lines that may be rows of empty cells, which reading passes over."""
-        separator, lines = self.layout.separator.encode(), self.data.split(b"\n")[:-1]
+        separator, lines = self.layout.separator.encode(), self._lines
         start = max(self.layout.header_end + 1 - self.first_line, 0)
         if len(lines) - start == len(self.positions):
             return []

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from widrow.errors import InputError, notify
 from widrow.io.block import SAMPLE_ROWS, Dialect, normalize_name
 from widrow.io.chunks import LONGEST_RECORD
+from widrow.io.csv.tokenize import quote_strays
 from widrow.io.table import position_names
 from widrow.io.values import Kind, guess_kind, unescape_formula
 
@@ -19,6 +20,7 @@ MOST_COLUMNS = 100_000
 MOST_TITLE_LINES = 100
 SAMPLE_CELLS = 1_000_000
 """A very wide file's sample has fewer rows, so that it holds about this many cells."""
+_COMMENT = ("#", "%")
 _JUDGED_ROWS = MOST_TITLE_LINES + 200
 _NO_HEADER = "Name the columns, as in `names=a,b,c`, or pass `no_header` to call them x0, x1, ..."
 
@@ -68,8 +70,6 @@ class Layout:
         if dialect.has_header and sample[1:] and rows[0].cells is sample[0] and _has_units(sample):
             notify(f"Line {rows[0].line} has words above the numbers, so it is left out as units.")
             end, sample = rows[0].last_line, sample[1:]
-        if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
-            raise InputError("Two columns have this name. Rename one.", column=repeated[0])
         if best.is_found and header is not best.entries[0]:
             notify(f"The header is on line {header.line}. The lines above it are left out.")
         for j, name in enumerate(names):
@@ -82,7 +82,7 @@ class Layout:
         """Whether enough has come through a live pipe to work out its layout."""
         best = _best_candidate(head, wanted, dialect)
         below = best.entries[best.entries.index(best.header) :] if best.header else []
-        return any(not entry.cells[0].startswith("#") for entry in below[dialect.has_header :])
+        return any(not entry.cells[0].startswith(_COMMENT) for entry in below[dialect.has_header :])
 
     def without_headers(self, data: bytes) -> bytes:
         """Blank the header where it comes again, as it does when files are joined by cat."""
@@ -135,7 +135,7 @@ class _Candidate:
             is_title = len(names) > 1 and not any(map(str.strip, names[1:]))
             may_name = key is not None and key in normalize_name("".join(names))
             fits = len(names) in (self.width, self.width - 1)
-            is_comment = entry.cells[0].startswith("#")
+            is_comment = entry.cells[0].startswith(_COMMENT)
             return (
                 may_name and key in set(map(normalize_name, _names(entry))),
                 not is_title,
@@ -156,6 +156,9 @@ class _Candidate:
 def _first(text: str, separator: str, count: int) -> list[Entry]:
     """Return the first records that are not blank. `csv` splits them, as it needs no kernel."""
     text = text.replace("\t", " ") if separator == " " else text
+    if separator == "\t" and '"' in text:
+        tabs = Counter(line.count("\t") for line in text.split("\n", count)[:count] if line)
+        text = quote_strays(text.encode(), 1 + tabs.most_common(1)[0][0], is_last=True).decode()
     lines = (line.strip(" \n") + "\n" for line in io.StringIO(text))
     csv.field_size_limit(4 * LONGEST_RECORD)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
@@ -179,7 +182,7 @@ def _with_unnamed(names: list[str], rows: list[Entry], head: str) -> list[str]:
     """Reconcile a header with rows that are one cell longer or shorter, if the cause is clear."""
     if rows and len(rows[0].cells) == len(names) - 1 and not names[-1]:
         return names[:-1]  # only the header ends in a separator
-    if rows and len(rows[0].cells) == len(names) - 1 and names[0] == "#":
+    if rows and len(rows[0].cells) == len(names) - 1 and names[0] in _COMMENT:
         return names[1:]  # as NumPy's savetxt writes a header
     longer = [entry.cells for entry in rows if len(entry.cells) == len(names) + 1]
     if len(longer) <= len(rows) / 2:

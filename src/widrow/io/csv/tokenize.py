@@ -3,6 +3,7 @@
 The text ends with a line feed, which stops every scan before the end of the array.
 """
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +16,9 @@ from widrow.jit import Record, inline, kernel
 
 BAD_QUOTE = -1
 ANY_WIDTH = 0
-_TAB, _LF, _SPACE, _QUOTE, _HASH = b'\t\n "#'
+_TAB, _LF, _SPACE, _QUOTE, _HASH, _PERCENT = b'\t\n "#%'
+_ILL_QUOTED = re.compile(rb'"(?<![^\t\n]")(?!(?:[^"\t\n]|"")*+" *[\t\n])[^\t\n]*')
+_NEXT_LINE = re.compile(rb"\n+(.+)\n")
 
 Bytes = NDArray[np.uint8]
 
@@ -38,7 +41,7 @@ class Tokens(Record):
 
     @classmethod
     def of(cls, data: bytes, separator: str, width: int) -> "Tokens":
-        """A line that begins with # is a comment, unless it has `width` cells.
+        """A line that begins with # or % is a comment, unless it has `width` cells.
 
         Only the records of that width keep their cells. With `ANY_WIDTH`, all do, comments too.
         """
@@ -100,7 +103,7 @@ def _tokenize(data: Bytes, separator: int, width: int, cells: Tokens) -> tuple[i
     unless = _LF if separator == _SPACE else separator  # a run of spaces is one separator
     while i < len(data):
         start, first = i, count
-        is_comment = data[_past_padding(data, i, unless)] == _HASH
+        is_comment = data[_past_padding(data, i, unless)] in (_HASH, _PERCENT)
         while True:
             i = _past_padding(data, i, unless)
             if separator == _SPACE and data[i] == _LF:
@@ -126,6 +129,25 @@ def _tokenize(data: Bytes, separator: int, width: int, cells: Tokens) -> tuple[i
         for byte in data[start:i]:
             line += byte == _LF
     return rows, count
+
+
+def quote_strays(data: bytes, width: int, *, is_last: bool) -> bytes:
+    """In tab-separated lines, put proper quotes round each cell that merely begins with a quote.
+
+    Many programs never quote such files. A quote is a stray if its line has `width` cells as it
+    stands, unless it is still open at the line's end and the next line is not a whole row.
+    """
+
+    def quoted(cell: re.Match[bytes]) -> bytes:
+        start, end = data.rfind(b"\n", 0, cell.start()) + 1, data.find(b"\n", cell.end())
+        following = _NEXT_LINE.match(data, end)
+        is_whole = following[1].count(b"\t") >= width - 1 if following else is_last
+        is_closed = cell[0].count(b'"') % 2 == 0
+        if data.count(b"\t", start, end) == width - 1 and (is_closed or is_whole):
+            return b'"%b"' % cell[0].replace(b'"', b'""')
+        return cell[0]
+
+    return _ILL_QUOTED.sub(quoted, data) if b'"' in data else data
 
 
 def complete_size(data: bytes, separator: str) -> int:
