@@ -29,15 +29,6 @@ TASKS = ["number", "two classes", "many classes"]
 
 every_rule = pytest.mark.parametrize("rule", RULE_TEXTS)
 every_filter_rule = pytest.mark.parametrize("rule", FILTER_RULES)
-# Each loss compiles apart, so in layouts other than a table's, few rules take more than one.
-every_rule_in_a_task = pytest.mark.parametrize(
-    ("rule", "task"),
-    [
-        (rule, task)
-        for rule in RULE_TEXTS
-        for task in (TASKS[:1] if rule.startswith(("SGD(Inv", "MLP", "Delta", "Perc")) else TASKS)
-    ],
-)
 every_task = pytest.mark.parametrize("task", TASKS)
 
 
@@ -111,6 +102,7 @@ def signal(count, taps, dtype=float, channels=1, noise=0.05, seed=0):
 def assert_same(got, expected, tolerance=1e-9):
     """Compare predictions, whether numbers or labels."""
     got, expected = np.asarray(got), np.asarray(expected)
+    assert expected.size < 10 or not pd.isna(expected).all(), "Nothing was predicted."
     if expected.dtype.kind in "fc":
         got = got.astype(float) if got.dtype == object else got
         np.testing.assert_allclose(got, expected, rtol=tolerance, atol=tolerance)

@@ -76,6 +76,8 @@ def test_every_block_runs_or_is_what_the_last_command_printed(page, shell):
                 printed = None if line.startswith(NEEDS_THE_NETWORK) else shell(line)
         elif kind == "text":
             assert text == printed
+        elif kind == "dockerfile":  # `.ci/wheel` takes the same steps
+            assert "widrow compile" in text
         elif kind == "c":
             name = re.match(r"/\* (\w+\.c) \*/", text)[1]
             assert f"cc {name}" in blocks[place + 1].text

@@ -11,7 +11,7 @@ import pytest
 
 import widrow as wd
 from benchmarks.streams import FOLDER
-from tests.samples import every_task, model_for, table
+from tests.samples import every_rule, every_task, model_for, table
 from tests.streams import needs_shared
 
 ROOT = Path(__file__).parents[2]
@@ -84,7 +84,7 @@ def test_learn_and_predict_equal_the_library(widrow, task, name):
         assert list(written)[1:] == [f"probability_{label}" for label in model.classes]
 
 
-@pytest.mark.parametrize("rule", ["RLS(window=40)", "SVM()", "MLP(hidden=(8, 5))"])
+@every_rule
 def test_resuming_and_several_files_equal_one_run(widrow, rule):
     model = wd.Regressor(rule)
     model.learn(*save("number", "first.csv", slice(101)))

@@ -156,8 +156,8 @@ def test_every_rule_agrees_on_a_table(task, rule):
 
 @pytest.mark.compiles
 @pytest.mark.parametrize("rule", sorted({*ALL_RULES} - {*RULE_TEXTS} | {"NLMS()", "RLS()"}))
-@pytest.mark.parametrize(("dtype", "tolerance"), [(float, 1e-9), (np.complex64, 1e-4)])
-def test_every_filter_agrees(rule, dtype, tolerance):
+@pytest.mark.parametrize("dtype", [float, complex])
+def test_every_filter_agrees(rule, dtype):
     x, y, _ = signal(200, 11, dtype)
     got, expected = both_ways(lambda: wd.Filter(11, rule).learn(x, y).prediction)
-    assert_same(got, expected, tolerance)
+    assert_same(got, expected)

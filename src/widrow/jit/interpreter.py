@@ -85,15 +85,22 @@ def _within(seconds: float, work: Callable[[], Any]) -> Any:
     timer = threading.Timer(_PATIENCE * seconds, interrupt)
     timer.daemon = True
     try:
-        _clock.deadline = thread_time() + seconds
         timer.start()
-        return work()
+        return foreseeing(seconds, work)
     finally:
-        _clock.deadline = math.inf
         timer.cancel()
         if not pending.acquire(blocking=False):  # it has fired, and must not arrive any later
             timer.join()
             raise_in(None)
+
+
+def foreseeing(seconds: float, work: Callable[[], Any]) -> Any:
+    """Do the work, but raise `TooSlow` from a loop over a range that would end too late."""
+    try:
+        _clock.deadline = thread_time() + seconds
+        return work()
+    finally:
+        _clock.deadline = math.inf
 
 
 def _commit(changes: list[Any]) -> None:

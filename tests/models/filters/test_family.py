@@ -1,7 +1,5 @@
 """Each rule of the filter family is its equation."""
 
-import re
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -33,12 +31,10 @@ def check(rule, taps, dtype, channels, tolerance, seed=0):
 
 
 @pytest.mark.parametrize("rule", FAMILY)
-def test_a_rule_is_its_naive_loop(rule):
-    # Each loss and schedule compiles apart, and the next test has the complex losses.
-    is_like_another = re.search("Search|Variable|Quartic|Huber|Correntropy", rule)
-    for dtype in [float] if is_like_another else [float, complex]:
-        for taps, channels in (5, 1), (19, 1), (7, 3):
-            check(rule, taps, dtype, channels, 1e-9)
+@pytest.mark.parametrize("dtype", [float, complex])
+def test_a_rule_is_its_naive_loop(rule, dtype):
+    for taps, channels in (5, 1), (19, 1), (7, 3):
+        check(rule, taps, dtype, channels, 1e-9)
 
 
 @pytest.mark.parametrize("loss", [wd.Quartic(), wd.Huber(0.3), wd.Correntropy(2)], ids=str)

@@ -14,7 +14,6 @@ from tests.samples import (
     assert_same,
     assert_same_model,
     every_rule,
-    every_rule_in_a_task,
     every_task,
     matrix,
     model_for,
@@ -52,7 +51,8 @@ def test_one_dict_at_a_time_equals_one_call(task, rule):
     assert_same_model(single, whole)
 
 
-@every_rule_in_a_task
+@every_rule
+@every_task
 def test_sparse_rows_equal_dense_ones(task, rule):
     X, y = matrix(task)
     dense, packed = (model_for(task, rule, standardize=False) for _ in range(2))
@@ -62,7 +62,7 @@ def test_sparse_rows_equal_dense_ones(task, rule):
     assert_same_model(packed, dense)
 
 
-@pytest.mark.parametrize("rule", ["LMS(0.01)", "RLS()", "Newton()"])
+@every_rule
 @every_task
 def test_one_array_at_a_time_equals_one_call(task, rule):
     X, y = matrix(task)

@@ -4,6 +4,7 @@ import copy
 import os
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import widrow as wd
@@ -133,3 +134,13 @@ def test_the_row_whose_step_would_blow_up_is_refused_and_the_model_goes_on():
     with pytest.raises(wd.DivergenceError, match="row 300"):
         model.learn_one(np.full(5, 1e4), 1.0)
     assert_untouched(model, twin, X, y)
+
+
+@every_rule
+@every_task
+def test_each_complete_row_gets_a_prediction(task, rule):
+    """Without this, a rule that predicted only NaN would keep every other promise."""
+    X, y = table(task)
+    predictions = model_for(task, rule).learn(X, y).prediction
+    assert pd.notna(predictions[2:]).tolist() == X.b[2:].notna().tolist()
+    assert len({*predictions[pd.notna(predictions)]}) > 1
