@@ -1,11 +1,16 @@
 """Work that is shared among the cores gives what one core would."""
 
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import statsmodels.api as sm
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import widrow as wd
 from tests.samples import assert_same
+from widrow.rules.core.shards import one_blas_thread
 from widrow.threads import cpu_quota, in_order
 
 
@@ -72,3 +77,31 @@ def test_a_containers_quota_is_read_from_either_version_of_cgroups(tmp_path, gro
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text)
     assert cpu_quota(tmp_path) == quota
+
+
+def test_fits_that_overlap_in_threads_leave_blas_as_it_was():
+    first_is_in, second_is_in = threading.Event(), threading.Event()
+
+    def first():
+        with one_blas_thread():
+            first_is_in.set()
+            second_is_in.wait()
+
+    def second(other):
+        first_is_in.wait()
+        with one_blas_thread():
+            second_is_in.set()
+            other.result()
+
+    def counts():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    with one_blas_thread():
+        pass
+    with ThreadPoolExecutor(1) as setter:  # a thread that ends gives up its hold on the limit
+        limits = setter.submit(threadpool_limits, 2, "blas").result()
+    with ThreadPoolExecutor(2) as pool:
+        pool.submit(second, pool.submit(first)).result()
+    after = counts()
+    limits.restore_original_limits()
+    assert after == {2}

@@ -18,12 +18,31 @@ def least_norm(X, y, *, standardize=True, intercept=True):
     return level - centre @ w, w
 
 
+def shrunk(X, y, x):
+    """The default's prediction of row x, by the equations in the manual."""
+    (bias, w), varies = least_norm(X, y), np.ptp(X, axis=0) > 0
+    scales = np.where(varies, X.std(axis=0), np.inf)
+    Z, z = (X - X.mean(axis=0)) / scales, (x - X.mean(axis=0)) / scales
+    blend, _, rank, _ = np.linalg.lstsq(Z.T, z, rcond=1e-10)
+    freedom, rss = len(y) - rank - 1, np.sum((y - bias - X @ w) ** 2)
+    is_outside = not (np.allclose(blend @ Z, z, atol=1e-7) and (x == X[0])[~varies].all())
+    if is_outside and varies.sum() - rank > 2 * np.sqrt(freedom):
+        return y.mean()
+    if np.ptp(y) == 0 or (rss < 1e-14 * y.var() * len(y) and 3 * freedom > rank):
+        return bias + x @ w
+    variance = (rss + y.var()) / (freedom + 1) * (1 / len(y) + blend @ blend)
+    return y.mean() + (bias + x @ w - y.mean()) * min(1, y.var() / variance)
+
+
 def assert_exact_at_every_row(X, y, **options):
     model = wd.Regressor(wd.RLS(), **options)
     got = model.learn(X, y).prediction
     for i in range(1, len(y)):
         bias, w = least_norm(X[:i], y[:i], **options)
-        assert got[i] == pytest.approx(bias + X[i] @ w, rel=1e-6, abs=1e-6 * np.abs(y).max())
+        expected = bias + X[i] @ w
+        if all(options.values()):
+            expected = shrunk(X[:i], y[:i], X[i])
+        assert got[i] == pytest.approx(expected, rel=1e-6, abs=1e-6 * np.abs(y).max())
     bias, w = least_norm(X, y, **options)
     np.testing.assert_allclose(model.weights, w, rtol=1e-6, atol=1e-7 * np.abs(w).max())
 
@@ -109,3 +128,54 @@ def test_a_late_class_gets_the_weights_of_a_batch_fit(intercept):
         least_norm(X, 2.0 * (labels == label) - 1, intercept=intercept)[1] for label in "abc"
     ]
     np.testing.assert_allclose(model.weights, expected, atol=1e-12)
+
+
+def wide_stream(rows, features):
+    random = np.random.default_rng(7)
+    X = random.normal(size=(rows, features)) * np.geomspace(0.1, 10, features)
+    return X, 500 + X @ random.normal(size=features) + 5 * random.normal(size=rows)
+
+
+def test_the_first_rows_do_no_worse_than_the_running_mean():
+    model = wd.Regressor()
+    model.learn(*wide_stream(150, 100))
+    assert model.metrics["rmse"] < model.baseline["rmse"]
+
+
+def test_an_outlier_is_shrunk_on_a_stream_and_exact_after_a_fit():
+    X, y = wide_stream(300, 3)
+    new = np.vstack([X[:20], X[:20] * np.geomspace(1, 1e5, 20)[:, None]])
+    learned, fitted = wd.Regressor(), wd.Regressor().fit(X, y)
+    learned.learn(X, y)
+    exact = fitted.bias + new @ fitted.weights
+    np.testing.assert_allclose(fitted.predict(new), exact)
+    np.testing.assert_allclose(learned.predict(new), [shrunk(X, y, x) for x in new])
+    np.testing.assert_allclose(learned.predict(new), list(map(learned.predict_one, new)))
+    np.testing.assert_allclose(np.mean(learned.predict_interval(new), axis=0), exact)
+    assert abs(learned.predict(new)[-1] - 500) < y.std() < abs(exact[-1] - 500)
+
+
+def test_an_exact_line_is_extended_from_three_rows():
+    model = wd.Regressor()
+    model.learn([0, 1, 2], [1, 3, 5])
+    assert model.predict_one([100]) == pytest.approx(201)
+
+
+def test_raw_predictions_are_the_least_norm_ones_at_a_high_rank_too():
+    X, y = wide_stream(240, 260)
+    got = wd.Regressor("rls", standardize=False).learn(X, y).prediction
+    for i in 150, 203, 239:
+        bias, w = least_norm(X[:i], y[:i], standardize=False)
+        assert got[i] == pytest.approx(bias + X[i] @ w, rel=1e-9)
+
+
+@pytest.mark.parametrize("rule", ["RLS(half_life=10)", "RLS(forgetting=0.7)"])
+@pytest.mark.parametrize(("x0", "y0"), [(1e8, 0), (-1e25, 0), (0, 1e20)])
+def test_a_wild_first_row_is_forgotten(rule, x0, y0):
+    X, y = wide_stream(3000, 3)
+    clean, spoiled = wd.Regressor(rule), wd.Regressor(rule)
+    clean.learn(X, y)
+    X[0, 1], y[0] = x0, y0
+    spoiled.learn(X, y)
+    np.testing.assert_allclose(spoiled.weights, clean.weights, rtol=1e-8)
+    np.testing.assert_allclose(spoiled.summary().std_errors, clean.summary().std_errors, rtol=1e-6)

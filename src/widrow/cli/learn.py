@@ -98,6 +98,9 @@ class Request:
     ] = None
     delay: Annotated[int | None, _flag("N", "A target is known N rows later. [default: 0]")] = None
     sample_weight: Annotated[str | None, _flag("COL", "The column of row weights.")] = None
+    frequency_weights: Annotated[
+        bool | None, Option(help="The weights are counts of rows. [default: they are precisions]")
+    ] = None
     degree: Annotated[
         int | None, _flag("N", "Add products of up to N numeric columns. [default: 1]")
     ] = None

@@ -14,7 +14,6 @@ from widrow.features.options import Options
 from widrow.models.metrics import Scorer, respond
 from widrow.models.state import State
 from widrow.models.tabular import Model
-from widrow.persist.schema import learned_arrays
 from widrow.rules.base import Progress, Rule
 from widrow.rules.core.learner import predict_batch
 from widrow.rules.core.rows import Batch
@@ -82,12 +81,12 @@ def _solver(rule: Rule) -> Callable[[Any, Shards], Iterator[Progress]]:
 def _score(state: State, rows: Scattered) -> None:
     """Fill the head. Its baseline goes by the rows before, so a first pass counts those."""
     work, head, starts = partial(_scored, state), state.head, []
+    head.scores_first_row = True
     for alone in rows.each(work, [head] * len(rows.batches)):
         starts.append(deepcopy(head))
-        for name, counts in learned_arrays(head, "").items():
-            counts += learned_arrays(alone, "")[name]
-        head.totals[:] = 0.0
-    head.totals[:] = sum(scored.totals for scored in rows.each(work, starts))
+        head.add_counts(alone)
+    for scored in rows.each(work, starts):
+        head.add_sums(scored, is_latest=False)
 
 
 def _scored(state: State, head: Scorer, batch: Batch) -> Scorer:

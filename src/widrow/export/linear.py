@@ -15,7 +15,7 @@ from widrow.models.state import State
 from widrow.rules.base import Rule
 from widrow.rules.core.learner import Learner, LinearLearner, as_linear, predict_batch
 from widrow.rules.core.rows import Batch, DenseRows
-from widrow.rules.protocols import Moderated, score_scale
+from widrow.rules.protocols import Moderated, score_scale, unshrunk
 from widrow.settings import brief
 
 
@@ -42,7 +42,7 @@ class Linear:
             check_size(size, "Use fit or `batch`, after which a model needs only its weights.")
             doubt, learner = learner.variance_roots(shift, features), learner.unmoderated()
         scores = np.zeros((1, len(coefficients)))
-        predict_batch(learner, Batch(DenseRows(shift[None]), scores, np.empty(0), scores))
+        predict_batch(unshrunk(learner), Batch(DenseRows(shift[None]), scores, np.empty(0), scores))
         slopes = score_scale(learner) * coefficients[:, 1:][:, features]
         weights = np.column_stack([scores[0], slopes])
         return cls(shift[features[:shifted]], weights, doubt)

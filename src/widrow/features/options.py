@@ -30,6 +30,7 @@ class Options:
     standardize: bool
     missing: str
     start: Any
+    frequency_weights: bool = False
 
     def __post_init__(self) -> None:
         validate(
@@ -44,6 +45,7 @@ class Options:
             standardize=switch,
             missing=_policy,
             start=optional(_finite_numbers),
+            frequency_weights=switch,
         )
 
     @property

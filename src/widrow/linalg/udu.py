@@ -26,7 +26,7 @@ from widrow.arrays import Floats
 from widrow.jit import Record, inline, noinline
 from widrow.jit.math import Samples, squared
 from widrow.jit.simd import Vector, aligned_zeros, lanes_of, load, padded, store
-from widrow.linalg.vectors import axpy, dot
+from widrow.linalg.vectors import dot
 from widrow.persist.schema import Index, saved
 
 
@@ -114,6 +114,13 @@ class UDU(NamedTuple):
                 return 0.0
         return float(weight * squared(target))
 
+    @inline
+    def rank(self) -> int:
+        rank = 0
+        for k in range(len(self.diagonal)):
+            rank += self.diagonal[k] > 0
+        return rank
+
     def unit_upper(self) -> Samples:
         """Return U as a plain square matrix. Kernels can't call this."""
         width = len(self.diagonal)
@@ -159,65 +166,3 @@ def copy_factor(source: UDU, to: UDU) -> None:
         to.diagonal[k], to.theta[k] = source.diagonal[k], source.theta[k]
         for j in range((k + 1) & -lanes, source.upper.shape[1], lanes):
             store(to.upper[k], j, load(source.upper[k], j))
-
-
-# The minimum-norm solution, for real rows whose column 0 is the constant. The norm leaves out the
-# bias, and is Σ (w[j]/scales[j])² over the other columns.
-
-
-@noinline
-def column_scales(factor: UDU, standardize: bool, scales: Floats) -> None:
-    """Write each column's 1/‖z − mean‖, or 1 if not `standardize`. A constant column gets 0."""
-    scales[:] = 0.0
-    for k in range(1, len(scales)):  # row 0 of U holds the means, so the others are centred
-        d, row, sums = factor.diagonal[k], factor.upper[k, k + 1 :], scales[k + 1 :]
-        scales[k] += d
-        for j in range(len(sums) if d else 0):
-            sums[j] += d * row[j] ** 2
-        if scales[k] > 0:
-            scales[k] = 1 / math.sqrt(scales[k]) if standardize else 1.0
-
-
-@noinline
-def minimum_norm(factor: UDU, standardize: bool, w: Floats, scratch: Floats) -> None:
-    """Write the solution of Uw = θ that has the least norm. `scratch` is as large as U.
-
-    It costs O(rank²·width), or O(width²) if the columns that vary are independent.
-    """
-    (upper, diagonal, theta), scales = factor, scratch[0, : len(w)]
-    column_scales(factor, standardize, scales)
-    is_unique, width = True, 1
-    for j in range(1, len(w)):
-        if scales[j] > 0:
-            is_unique, width = is_unique and diagonal[j] > 0, j + 1
-    if is_unique:
-        factor.back_substitute(w)
-        return
-
-    # Gram-Schmidt on the equations, last first, which keeps them upper triangular.
-    # Column 0 carries the right-hand side.
-    w[:] = 0.0
-    for k in range(width - 1, 0, -1):
-        if diagonal[k] == 0:
-            continue
-        row = scratch[k, :width]
-        row[0], row[k] = theta[k], scales[k]
-        for j in range(k + 1, width):
-            row[j] = upper[k, j] * scales[j]
-        length = dot(row[k:], row[k:])
-        for _ in range(2):  # a second pass removes the rounding of a first that cancelled much
-            before = length
-            for i in range(k + 1, width):
-                if diagonal[i] > 0:
-                    overlap = dot(row[i:], scratch[i, i:])
-                    row[0] -= overlap * scratch[i, 0]
-                    axpy(-overlap, scratch[i, i:width], row[i:])
-            length = dot(row[k:], row[k:])
-            if length > 0.01 * before:
-                break
-        inverse_length = 1 / math.sqrt(length)
-        row[0] *= inverse_length
-        for j in range(k, width):
-            row[j] *= inverse_length
-            w[j] += row[0] * row[j] * scales[j]
-    w[0] = theta[0] - dot(w[1:], upper[0, 1:])

@@ -60,10 +60,12 @@ class Classifier(Model):
         standardize: bool = True,
         missing: str = "skip",
         start: ArrayLike | None = None,
+        frequency_weights: bool = False,
         classes: Iterable[Any] | None = None,
     ) -> None:
         columns = degree, categorical, interactions, hashed, max_levels, ()
-        super().__init__(rule, Options(*columns, intercept, standardize, missing, start))
+        options = Options(*columns, intercept, standardize, missing, start, frequency_weights)
+        super().__init__(rule, options)
         self._listed = None if classes is None else _listed_classes(classes)
         self._loss = self.rule.start(Problem(features=0, classifies=True, most_rows=1)).loss
         if isinstance(self._loss, Poisson | Quantile):
@@ -233,10 +235,9 @@ def learn_labels(feed: EncodedBatch, column: Coded, history: bool) -> Outcome:
             for stretch in (*stretches, surprise):
                 stretch.swap()
         assert isinstance(state.head, ClassScorer)
-        totals, counts = state.head.totals.copy(), state.head.counts.copy()
-        surprise.trace = learn_until(row + 1).trace
-        state.head.totals[:], state.head.counts[:] = totals, counts
-        state.head.count_surprise(_labels(feed).seen()[label], was_answered=bool(places))
+        with state.head.paused():
+            surprise.trace = learn_until(row + 1).trace
+        state.head.add_unforeseen(_labels(feed).seen()[label])
         stretches.append(surprise)
         done += 1
     stretches.append(learn_until(feed.count))

@@ -14,8 +14,9 @@ from widrow.features.presentation import contrasts, named_features
 from widrow.models.batch import EncodedBatch
 from widrow.models.forecast import compounded_noise
 from widrow.models.state import State
-from widrow.rules.core.rows import DenseRows, dense_parts
-from widrow.rules.protocols import HasCovariance, covariance_of
+from widrow.rules.core.learner import predict_batch
+from widrow.rules.core.rows import dense_parts
+from widrow.rules.protocols import HasCovariance, covariance_of, unshrunk
 from widrow.rules.rls.covariance import Covariance
 from widrow.settings import brief
 from widrow.summary import Summary, half_widths
@@ -36,11 +37,13 @@ def summarize(state: State, estimates: Floats, outputs: Any, title: str) -> Summ
     errors, caveat = np.full(estimates.shape, np.nan), _caveat(state)
     r_squared = learner.r_squared() if isinstance(learner, HasCovariance) else math.nan
     found: dict[str, Any] = {"r_squared": math.nan if labels else r_squared}
-    if evidence := covariance_of(learner):
+    if evidence := _covariance(state):
         blends, rows = contrasts(columns), errors.reshape(-1, estimates.shape[-1])
         is_reference = np.count_nonzero(blends, axis=1) == 0
         for k, row in zip(np.atleast_1d(outputs), rows, strict=True):
             variances, noise, freedom, found["rank"] = evidence.variances(int(k), blends)
+            if labels and not evidence.frequency_weights:  # a label has no precision of its own
+                noise *= evidence.stats.of(0).weight_sum / evidence.stats.of(0).count
             is_known = np.isfinite(variances) & ~is_reference
             row[is_known] = math.nan if caveat else np.sqrt(noise * variances[is_known])
         found["_references"] = frozenset(np.array(names, object)[is_reference[first:]])
@@ -71,26 +74,33 @@ def remark_on(state: State, title: str) -> Summary:
     return Summary._of_remark(title, state.learner.no_std_errors_reason())
 
 
-def reach_of_intervals(feed: EncodedBatch, level: float) -> Floats:
-    """Return how far each row's prediction interval reaches to either side."""
-    learner, rule = feed.state.learner, brief(feed.state.rule)
-    evidence = covariance_of(learner)
+def prediction_intervals(feed: EncodedBatch, level: float) -> tuple[Floats, Floats]:
+    """Return the low and high ends for each row. They lie about the unshrunk prediction."""
+    learner, rule = unshrunk(feed.state.learner), brief(feed.state.rule)
+    covariance = _covariance(feed.state)
     if not learner.loss.in_target_units:
         raise InputError(f"{rule} gives no intervals: they need the plain squared loss.")
-    if evidence is None or learner.no_std_errors_reason():
+    if covariance is None or learner.no_std_errors_reason():
         raise InputError(f"{rule} gives no intervals. {learner.no_std_errors_reason()}")
-    reach = [half_widths(np.empty(0), 1.0, level)]
+    reaches = [half_widths(np.empty(0), 1.0, level)]
     growth = compounded_noise(feed.state, feed.count)
-    for start, part in dense_parts(feed.batch(np.empty((feed.count, 1))), learner.dense_width, 1):
-        assert isinstance(part.rows, DenseRows)
-        rows = np.insert(part.rows.matrix, 0, learner.constant, axis=1)
-        variances, noise, freedom, _ = evidence.variances(0, rows)
+    predict_batch(learner, batch := feed.batch(np.empty((feed.count, 1))))
+    for start, part in dense_parts(batch, learner.dense_width, 1):
+        rows = np.insert(part.matrix, 0, learner.constant, axis=1)
+        variances, noise, freedom, _ = covariance.variances(0, rows)
         variances += growth[start : start + len(rows)]
-        reach.append(half_widths(np.sqrt(noise * variances), freedom, level))
-    whole = np.concatenate(reach)
+        reaches.append(half_widths(np.sqrt(noise * variances), freedom, level))
+    reach = np.concatenate(reaches)
     if isinstance(feed.rows, ExpandedRows):
-        whole[(feed.rows.levels < 0).any(axis=1)] = math.inf
-    return whole
+        reach[(feed.rows.levels < 0).any(axis=1)] = math.inf
+    return batch.scores[:, 0] - reach, batch.scores[:, 0] + reach
+
+
+def _covariance(state: State) -> Covariance | None:
+    covariance = covariance_of(state.learner)
+    if covariance:
+        covariance.frequency_weights = state.columns.options.frequency_weights
+    return covariance
 
 
 def _caveat(state: State) -> str:
@@ -106,12 +116,12 @@ def _remarks(evidence: Covariance, freedom: float, has_faded: bool) -> Iterator[
     elif has_faded:
         yield (
             "A weight with no error bar has all but stopped learning: of late its feature has"
-            " hardly varied, beside its distance from the first row's value."
+            " hardly varied."
         )
-    if stats.fractional_weights and evidence.has_noise:
-        yield "The sample weights are taken as precisions: each row counts once."
-    elif not math.isclose(stats.weight_sum, stats.count):
+    if stats.log_weight_sum and evidence.frequency_weights:
+        yield "Each sample weight counts as that many rows."
+    elif stats.log_weight_sum:
         yield (
-            "Each sample weight counts as that many rows. If they only weigh the rows against"
-            " each other, divide them by their mean."
+            "The sample weights are precisions, so each row counts once. If they are counts of"
+            " rows, pass `frequency_weights=True`."
         )

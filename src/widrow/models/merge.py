@@ -10,7 +10,6 @@ from widrow.features.levels import OTHER
 from widrow.features.options import Options
 from widrow.features.presentation import uncentred
 from widrow.io.table import Coded, Column, Table
-from widrow.models.metrics import ClassScorer, RegressionScorer
 from widrow.models.state import State
 from widrow.rules.base import Rule
 from widrow.rules.protocols import Mergeable
@@ -44,12 +43,8 @@ def merged(first: State, second: State) -> State:
     assert isinstance(theirs, Mergeable)
     ours.merge(theirs, outputs, _translation(state.columns, second.columns, places))
     state.rows_fitted += second.rows_fitted
-    state.head.totals += second.head.totals
-    if isinstance(state.head, RegressionScorer) and isinstance(second.head, RegressionScorer):
-        state.head.target_count += second.head.target_count
-        state.head.target_sum += second.head.target_sum
-    elif isinstance(state.head, ClassScorer) and isinstance(second.head, ClassScorer):
-        state.head.counts += second.head.counts[outputs if len(outputs) > 1 else slice(None)]
+    state.head.add_counts(second.head, outputs if len(outputs) > 1 else slice(None))
+    state.head.add_sums(second.head, is_latest=True)
     return state
 
 

@@ -37,6 +37,8 @@ class Regressor(Model):
         standardize: False hands the rule the raw numbers, as in the textbook.
         missing: For a row with a missing number: "skip", use the running "mean", or "error".
         start: A gradient rule's first bias and weights, in the user's units.
+        frequency_weights: Whether a sample weight counts as that many rows in the error bars. If
+            not, it is the row's precision, and only the weights' ratios matter.
 
     >>> model = Regressor()
     >>> run = model.learn({"km": [1, 2, 4, 8], "by": ["bus", "cab", "bus", "cab"]}, [3, 9, 9, 21])
@@ -63,9 +65,11 @@ class Regressor(Model):
         standardize: bool = True,
         missing: str = "skip",
         start: ArrayLike | None = None,
+        frequency_weights: bool = False,
     ) -> None:
         columns = degree, categorical, interactions, hashed, max_levels, lags
-        super().__init__(rule, Options(*columns, intercept, standardize, missing, start))
+        options = Options(*columns, intercept, standardize, missing, start, frequency_weights)
+        super().__init__(rule, options)
 
     def learn_one(self, x: Any, y: float | None) -> float:
         """Learn one row, an array or a dict. Return the prediction made before the update."""
@@ -84,12 +88,11 @@ class Regressor(Model):
 
         A row that the learned ones say nothing about, such as one of a new level, has no ends.
         """
-        from widrow.models.inference import reach_of_intervals
+        from widrow.models.inference import prediction_intervals  # SciPy is slow to import
 
-        feed, answers = self._answer(X)
+        feed, _ = self._answer(X)
         with self._scratch_lock:
-            reach = reach_of_intervals(feed, level)
-        return answers[:, 0] - reach, answers[:, 0] + reach
+            return prediction_intervals(feed, level)
 
     def _take_as_targets(self, forecasts: Floats) -> None:
         """Let the next `predict` go on from these. It spoils the model for anything else."""

@@ -19,11 +19,12 @@ from widrow.io.objects import as_table, like
 from widrow.io.table import Coded, Column, Opaque, Table, as_coded, no_such_column
 from widrow.jit import Record, inline, kernel
 from widrow.linalg.vectors import dot
+from widrow.memory import require_memory
 from widrow.models.regressor import Regressor
 from widrow.rules.base import Rule
 from widrow.rules.core.learner import Learner, as_linear
 from widrow.rules.core.rows import Batch, as_dense, is_usable
-from widrow.rules.protocols import Timed, covariance_of
+from widrow.rules.protocols import Timed, covariance_of, unshrunk
 from widrow.rules.registry import check_for_tables, chosen_rule
 from widrow.rules.rls.covariance import Covariance
 from widrow.rules.rls.rls import RLS
@@ -136,6 +137,7 @@ def history(
     # A level that has yet to come, or never does, leaves the other weights as good as they were.
     numeric = {*columns.numeric.values(), *columns.products.values()}
     is_required = np.array([named[j][1] in numeric for j in shown], np.bool_)
+    require_memory(16 * len(shown) * len(order), "This history", "Use fewer features or rows.")
     results = np.empty((1 + 2 * len(shown), len(order)))
     recorder = Recorder(plan.delay, combinations[shown], is_required, results)
 
@@ -143,7 +145,7 @@ def history(
         ticks = times.values[places] if times and times.tick else np.zeros(len(places), np.int64)
         most_rows = _most_rows(ticks, plan.rule.duration(), problem.tick)
         learner, batch = plan.rule.start(replace(problem, most_rows=most_rows)), given.take(places)
-        if isinstance(ending := recorder.roll(learner, batch, ticks, places), int):
+        if isinstance(ending := recorder.roll(unshrunk(learner), batch, ticks, places), int):
             error = plan.rule.divergence(learner, batch, ending)
             error.row = int(places[ending])
             raise error
@@ -233,9 +235,7 @@ class Recorder(Record):
     def roll(self, learner: Learner, batch: Batch, ticks: Integers, places: Integers) -> Mask | int:
         """Fill in these places. Return the contrasts left undetermined, or a row that diverged."""
         covariance = None if learner.no_std_errors_reason() else covariance_of(learner)
-        covariance = replace(
-            covariance or Covariance.of(StatsStack.start(0, 1)), takes_counts=False
-        )
+        covariance = covariance or Covariance.of(StatsStack.start(0, 1))
         w, variances = np.empty((1, self.contrasts.shape[1])), np.zeros(len(self.contrasts))
         clock = learner if isinstance(learner, Timed) else NoClock()
         row = _roll(self, learner, clock, covariance, batch, ticks, places, w, variances)

@@ -110,7 +110,7 @@ class State:
             self.resize()
             if swapped:
                 assert isinstance(self.head, ClassScorer)
-                self.head.counts[:] = self.head.counts[::-1]
+                self.head.swap_classes()
                 self._adding_classes().negate_output(0)
             return swapped
         before, k = learned_arrays(self.learner, ""), len(self.labels.places)
@@ -166,10 +166,8 @@ class State:
         self.means = Means.start(self.columns.numeric_count * (options.missing == "mean"))
         self.head: Scorer = RegressionScorer.start()
         if labels:
-            counts, loss = np.zeros(max(len(labels.places), 2)), self.learner.loss
-            self.head = ClassScorer(
-                np.zeros((2, 4)), counts, labels.is_alone, loss.log_odds, self.learner.joint
-            )
+            odds, joint = self.learner.loss.log_odds, self.learner.joint
+            self.head = ClassScorer.start(len(labels.places), labels.is_alone, odds, joint)
 
 
 def arranged_start(columns: Columns, outputs: int) -> Floats | None:

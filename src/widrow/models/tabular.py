@@ -80,15 +80,14 @@ class Model(BaseModel[State]):
         state = feed.state
         if history:
             as_linear(state.learner)
-        earlier = state.head.totals.copy()
-        state.head.totals[:] = 0.0
+        earlier = state.head.set_aside()
         outcome = self._learn(feed, targets, history)
         refused = np.flatnonzero(outcome.refused)
         per_row, gaps, metrics = outcome.per_row, feed.review(refused), state.head.metrics()
         if outcome.trace is not None:
             trace = present(state.columns, outcome.trace)
             per_row |= {"bias": trace[..., 0], "weights": trace[..., 1:]}
-        state.head.totals += earlier
+        state.head.take_back(earlier)
         # Rows that taught nothing settle no column, unless they count toward a mean or a lag.
         has_means = self._options.missing == "mean" and feed.count and not state.columns.has_guessed
         if state.head.rows > self.rows_seen or has_means or (state.columns.lags and feed.count):
@@ -135,6 +134,7 @@ class Model(BaseModel[State]):
                 path.append(self._point(state))
         if not progress.has_scored:
             predict_batch(state.learner, batch)
+        state.head.scores_first_row = True
         feed.answers(batch)
         self._keep_fit(state, len(refused), costs, progress, path)
         return self
@@ -241,8 +241,13 @@ class Model(BaseModel[State]):
 
     @property
     def metrics(self) -> dict[str, float]:
-        """The scores of every row learned so far, each predicted before it was learned."""
+        """The scores of every learned row but the first, each predicted before it was learned."""
         return self._state.head.metrics() if self._state else {}
+
+    @property
+    def recent_metrics(self) -> dict[str, float]:
+        """The `metrics` of the latest tenth or so of the rows."""
+        return self._state.head.recent_metrics() if self._state else {}
 
     @property
     def baseline(self) -> dict[str, float]:

@@ -74,7 +74,6 @@ _RLS: Keys = {
     "row_weights": "window_sample_weights",
     "times": "window_times",
     "ends": "window_bounds",
-    "fractions": "fractional_weights",
 }
 _NEWTON: Keys = {
     **_under("factors", "precision", _FACTOR),
@@ -177,7 +176,25 @@ def _from_1_to_2(header: Header, arrays: Arrays) -> tuple[Header, Arrays]:
         arrays["adapter.uppers"] = _square(arrays["adapter.uppers"])
     state = _rekeyed(header["state"], room="capacity")
     state |= {} if is_filter else _table_state(state)
+    if not is_filter and _counted_weights(learner, header["task"]):
+        header = header | {"settings": header["settings"] | {"frequency_weights": True}}
+    for key in (key for key in arrays if key.endswith(("pile.totals", "optimum.totals"))):
+        arrays[key] = _with_log_weights(arrays[key])
     return header | {"state": state}, _renamed(arrays, _KEYS_1_TO_2)
+
+
+def _counted_weights(old: Arrays, task: str) -> bool:
+    """Whether sample weights counted as rows: in a classifier, or if they were all whole."""
+    totals = old.get("pile.totals", old.get("optimum.totals", np.zeros((1, 5))))
+    _, _, weight_sum, count, fractions = totals[0]
+    (fractions,) = old["fractions"] if "ends" in old else (fractions,)  # a window counts its own
+    return bool(weight_sum != count and (task == "classify" or not fractions))
+
+
+def _with_log_weights(totals: NDArray[Any]) -> NDArray[Any]:
+    """Replace the count of fractional weights by Σ log(weight), which is known only if it is 0."""
+    is_unweighted = (totals[:, 2] == totals[:, 3]) & (totals[:, 4] == 0)
+    return np.column_stack([totals[:, :4], np.where(is_unweighted, 0.0, np.nan)])
 
 
 def _table_state(state: Header) -> Header:

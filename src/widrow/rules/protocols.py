@@ -79,6 +79,18 @@ class Moderated(Protocol):
 
 
 @runtime_checkable
+class Shrinks(Protocol):
+    """Shrinks a prediction toward the mean target where its rows can't support it."""
+
+    def unshrunk(self) -> Learner:
+        """Return a view of the learner that predicts b + w·x for every row."""
+
+
+def unshrunk(learner: Learner) -> Learner:
+    return learner.unshrunk() if isinstance(learner, Shrinks) else learner
+
+
+@runtime_checkable
 class HasSupportVectors(Protocol):
     def support_vectors(self) -> Floats:
         """Return them as raw rows."""

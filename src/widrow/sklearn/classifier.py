@@ -42,6 +42,7 @@ class WidrowClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         standardize: bool = True,
         missing: str = "skip",
         start: ArrayLike | None = None,
+        frequency_weights: bool = False,
         classes: Iterable[Any] | None = None,
         method: str | None = None,
         epochs: int | None = None,
@@ -58,6 +59,7 @@ class WidrowClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         self.standardize = standardize
         self.missing = missing
         self.start = start
+        self.frequency_weights = frequency_weights
         self.classes = classes
         self.method = method
         self.epochs = epochs

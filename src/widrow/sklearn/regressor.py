@@ -38,6 +38,7 @@ class WidrowRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
         standardize: bool = True,
         missing: str = "skip",
         start: ArrayLike | None = None,
+        frequency_weights: bool = False,
         method: str | None = None,
         epochs: int | None = None,
         shuffle: bool = True,
@@ -54,6 +55,7 @@ class WidrowRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
         self.standardize = standardize
         self.missing = missing
         self.start = start
+        self.frequency_weights = frequency_weights
         self.method = method
         self.epochs = epochs
         self.shuffle = shuffle

@@ -51,12 +51,28 @@ def test_least_squares_equals_ols_and_wls(cuts, intercept, is_weighted, seed):
     assert_close(np.transpose(model.predict_interval(3 * X[:9] - 2 * X[9], 0.8)), expected)
 
 
-def test_whole_weights_count_as_rows_and_the_summary_says_so():
+def test_frequency_weights_count_as_rows_and_the_summary_says_so():
     X, score, random = rows()
     y, counts = score + random.normal(size=120), random.integers(1, 4, 120)
-    summary = wd.Regressor().fit(X, y, sample_weight=counts).summary()
+    summary = wd.Regressor(frequency_weights=True).fit(X, y, sample_weight=counts).summary()
     assert_same_table(summary, sm.OLS(y.repeat(counts), sm.add_constant(X.repeat(counts, 0))).fit())
     assert "counts as that many rows" in str(summary)
+    summary = wd.Classifier(frequency_weights=True).fit(X, y > 0, sample_weight=counts).summary()
+    peer = sm.Logit(y.repeat(counts) > 0, sm.add_constant(X.repeat(counts, 0)))
+    assert_same_table(summary, peer.fit(disp=False, tol=1e-12))
+
+
+def test_whole_weights_are_precisions_like_any_others():
+    X, score, random = rows()
+    y, pupils = score + random.normal(size=120), random.integers(100, 5000, 120)
+    summary = wd.Regressor().fit(X, y, sample_weight=pupils).summary()
+    assert_same_table(summary, sm.WLS(y, sm.add_constant(X), pupils).fit())
+    assert "frequency_weights=True" in str(summary)
+    summary = wd.Classifier().fit(X, y > 0, sample_weight=pupils).summary()
+    peer = sm.GLM(
+        y > 0, sm.add_constant(X), sm.families.Binomial(), var_weights=pupils / pupils.mean()
+    )
+    assert_same_table(summary, peer.fit(tol=1e-13))
 
 
 @pytest.mark.parametrize("count", [300, 13_000], ids=["few rows", "from a sample"])

@@ -78,4 +78,4 @@ def test_kalman_follows_a_wandering_weight_and_with_no_drift_is_rls():
         r: wd.Regressor(r).learn(1e3 * x, y).error for r in ("kalman(0.0025)", "kalman(0)", "rls")
     }
     assert errors["kalman(0.0025)"][20:].std() < 1.07 < errors["rls"][20:].std()
-    assert_same(errors["kalman(0)"], errors["rls"])
+    assert_same(errors["kalman(0)"][20:], errors["rls"][20:])

@@ -28,6 +28,7 @@ METRICS = {
     "rmse": "root mean squared error",
     "accuracy": "accuracy",
     "log_loss": "log loss",
+    "auc": "area under the ROC curve",
 }
 _SHOWN_GROUPS = 20
 
@@ -43,6 +44,7 @@ def as_json(model: Model) -> str:
         "rows": model.rows_seen,
         "skipped": model.rows_skipped,
         "metrics": finite(model.metrics),
+        "recent_metrics": finite(model.recent_metrics),
         "baseline": finite(model.baseline),
     }
     if isinstance(model, Classifier):
@@ -72,17 +74,26 @@ def as_text(model: Model, most_weights: int | None = None) -> str:
     fitted = model._state.rows_fitted if model._state else 0
     heading = "on the training rows" if fitted == model.rows_seen else "partly on training rows"
     heading = heading if fitted else "model"
-    scores = [
-        ["score", heading, "class shares" if isinstance(model, Classifier) else "running mean"]
-    ]
-    for key, value in model.metrics.items():
-        spell = "{:.2%}".format if key == "accuracy" else display.figure
-        scores.append([METRICS[key], spell(value), spell(model.baseline[key])])
+    baseline = "class shares" if isinstance(model, Classifier) else "running mean"
+    columns = {
+        heading: model.metrics,
+        "recent rows": model.recent_metrics,
+        baseline: model.baseline,
+    }
+    if fitted == model.rows_seen:
+        del columns["recent rows"]
+    scores = [["score", *columns]]
+    for key in model.metrics:
+        scores.append([METRICS[key], *(_score(key, each[key]) for each in columns.values())])
     summary = model.summary()
     parts = [title, display.as_text(scores), summary._body(most_weights)]
     if most_weights and (hidden := len(summary.names) - most_weights) > 0:
         parts.append(f"There are {hidden:,} more weights. --json, or widrow show, lists them all.")
     return "\n\n".join(parts)
+
+
+def _score(key: str, value: float) -> str:
+    return f"{value:.2%}" if key == "accuracy" and value == value else display.figure(value)
 
 
 def filter_as_json(model: Filter) -> str:

@@ -71,8 +71,8 @@ def earlier(first: T, second: T) -> T:
 
 def tally(weights: Floats) -> Floats:
     """Return the totals of `SufficientStats` from `weight_sum` on, for rows of these weights."""
-    fractions = np.count_nonzero(weights != np.floor(weights))
-    return np.array([weights.sum(), np.count_nonzero(weights), fractions])
+    logs = np.log(weights[(weights != 0) & (weights != 1)])
+    return np.array([weights.sum(), np.count_nonzero(weights), logs.sum()])
 
 
 _limiting = threading.Lock()

@@ -9,7 +9,8 @@ from widrow.arrays import Floats, Integers
 from widrow.errors import InputError
 from widrow.jit import inline, noinline
 from widrow.jit.math import copy
-from widrow.linalg.udu import minimum_norm, padded_rows
+from widrow.linalg.minimum_norm import minimum_norm
+from widrow.linalg.udu import padded_rows
 from widrow.linalg.vectors import dot
 from widrow.losses import Squared
 from widrow.persist.schema import saved
@@ -69,16 +70,16 @@ class RLSBase(LinearLearner):
 
     @inline
     def predict(self, x: Row, scores: Floats) -> None:
-        """A row in the span of those learned needs no weights: its score is u·θ."""
         self.refresh()
         for k in range(len(scores)):
-            stats = self.stats.of(k)
-            if not self.l2:
-                z, u = stats.scratch[0], stats.scratch[1]
-                stats.write_row(x, self.constant, z)
-                scores[k] = stats.target_shift + stats.factor.forward_substitute(z, u)[0]
-            if self.l2 or not stats.spans(stats.scratch[1], 1.0, 1.0):
-                scores[k] = self.score_by_weights(x, k)
+            scores[k] = self.score_by_weights(x, k) if self.l2 else self.score_by_factor(x, k)
+
+    @inline
+    def score_by_factor(self, x: Row, k: int) -> float:
+        """A row in the span of those learned needs no weights."""
+        stats = self.stats.of(k)
+        score, _, is_in_span = stats.predict(x, self.constant)
+        return float(stats.target_shift + score) if is_in_span else self.score_by_weights(x, k)
 
     @inline
     def predict_all(self, batch: Batch) -> None:
@@ -87,11 +88,16 @@ class RLSBase(LinearLearner):
             x, scores = batch.rows.row(i), batch.scores[i]
             if not is_usable(x):
                 scores[:] = math.nan
-            elif len(batch.scores) == 1:
-                self.predict(x, scores)
-            else:  # one solve serves all the rows, at O(features) each
-                for k in range(len(scores)):
+            elif len(batch.scores) > 1 and self.weights_serve(x, len(batch.scores)):
+                for k in range(len(scores)):  # one solve serves all the rows, at O(features) each
                     scores[k] = self.score_by_weights(x, k)
+            else:
+                self.predict(x, scores)
+
+    @inline
+    def weights_serve(self, x: Row, count: int) -> bool:
+        """Whether b + w·x is known to be the prediction for this row, which is one of `count`."""
+        return True
 
     @inline
     def score_by_weights(self, x: Row, k: int) -> float:

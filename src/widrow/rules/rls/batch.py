@@ -14,8 +14,9 @@ import numpy as np
 from widrow.arrays import Floats
 from widrow.jit import kernel
 from widrow.jit.simd import LANES, add_product, aligned_zeros, load, store, total, zeros_like
+from widrow.linalg.minimum_norm import minimum_norm
 from widrow.linalg.qr import joined_r_factor, r_factor
-from widrow.linalg.udu import UDU, minimum_norm
+from widrow.linalg.udu import UDU
 from widrow.rules.base import Progress
 from widrow.rules.core.learner import write_coefficients
 from widrow.rules.core.rows import Batch, as_dense, dense_parts, is_usable
@@ -31,12 +32,12 @@ _CONVERGED = 1e-11
 Pair = tuple[Floats, Floats]
 
 
-def least_squares(learner: GrowingWindow, rows: Shards) -> Iterator[Progress]:
+def least_squares(learner: GrowingWindow, rows: Shards) -> Progress:
     """Bring a fresh learner to where these rows would."""
     with one_blas_thread():
         _factorize(learner, rows)
         cost = _refine(learner, rows) / 2 / float(learner.stats.of(0).weight_sum)
-    yield Progress(cost, converged=True, message="Solved by QR.")
+    return Progress(cost, converged=True, message="Solved by QR.")
 
 
 def _factorize(learner: GrowingWindow, rows: Shards) -> None:

@@ -76,8 +76,8 @@ class Covariance(Record):
     has_noise: bool
     """Whether the residuals give σ². If not, the likelihood fixes it at 1."""
     _scratch: Floats
-    takes_counts: bool = True
-    """Whether weights that are all whole count rows. Any others are precisions."""
+    frequency_weights: bool = False
+    """Whether a sample weight counts as that many rows. If not, it is the row's precision."""
 
     @classmethod
     def of(cls, stats: StatsStack, *, has_noise: bool = True) -> "Covariance":
@@ -86,11 +86,10 @@ class Covariance(Record):
     @noinline
     def noise(self, k: int) -> tuple[float, float, int]:
         """Return output k's σ², its degrees of freedom, and the rank."""
-        stats, rank, trace = self.stats.of(k), 0, 0.0
+        stats, rank, trace = self.stats.of(k), self.stats.of(k).factor.rank(), 0.0
         upper, pivots, _ = stats.factor
-        for j in range(len(pivots)):
-            rank += pivots[j] > 0
-            if self.meat.is_kept() and pivots[j] > 0:  # add a term of the trace of A⁻¹B
+        for j in range(len(pivots) if self.meat.is_kept() else 0):
+            if pivots[j] > 0:  # add a term of the trace of A⁻¹B
                 unit, h = self._scratch[0], self._scratch[1, : len(pivots)]
                 unit[:] = 0.0
                 unit[j] = 1.0
@@ -98,11 +97,10 @@ class Covariance(Record):
                 trace += self.meat.quadratic_form(h)[0] / pivots[j]
         if not self.has_noise:
             return 1.0, math.inf, rank
-        are_counts = self.takes_counts and stats.fractional_weights == 0
-        rows = stats.weight_sum if are_counts else stats.count
+        rows = stats.weight_sum if self.frequency_weights else stats.count
         divisor = freedom = rows - rank
         if self.meat.is_kept() and rows > 0:  # the freedom comes from Kish's effective sample size
-            squares = self.meat.weight_sum if are_counts else self.meat.count
+            squares = self.meat.weight_sum if self.frequency_weights else self.meat.count
             divisor, freedom = rows - trace, rows**2 / squares - rank
         is_known = freedom > 0 and divisor > 0
         return (stats.rss / divisor, freedom, rank) if is_known else (math.nan, math.nan, rank)

@@ -14,8 +14,11 @@ rotations and their source, and `statistics.py` the sums that go with the factor
     w·x           u·θ, where Uᵀu = x
     xᵀPx          Σ u²/D, the leverage
     λ             `forgetting`
+
+The weights are always those of least squares. `shrinkage.py` tames the wildest predictions.
 """
 
+import copy
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
@@ -26,6 +29,7 @@ import numpy as np
 from widrow.arrays import Floats, Integers
 from widrow.errors import InputError
 from widrow.jit import elements, inline
+from widrow.jit.math import flushed
 from widrow.jit.simd import LANES, load, store, zeros_like
 from widrow.linalg.udu_blocked import BLOCK_ROWS, RowBlock
 from widrow.linalg.vectors import dot
@@ -40,6 +44,7 @@ from widrow.rules.fir.rls import FirRLS
 from widrow.rules.rls.base import GrowingWindow, RLSBase
 from widrow.rules.rls.batch import least_squares
 from widrow.rules.rls.covariance import Covariance, SandwichMeat
+from widrow.rules.rls.shrinkage import NEVER, Shrinkage, greatest_leverage, shrunk
 from widrow.rules.rls.statistics import PIVOT_FLOOR, RANK_TOLERANCE, StatsStack, add_energy
 from widrow.rules.rls.window import SlidingWindow, in_whole_ticks
 from widrow.settings import (
@@ -53,6 +58,8 @@ from widrow.settings import (
     whole,
 )
 
+_RECENTRE_EVERY = 128
+
 
 @dataclass(frozen=True, kw_only=True)
 class RLS(Rule):
@@ -65,9 +72,12 @@ class RLS(Rule):
     `rolling`, either may be a duration, such as "30d". Costs O(features²) a row, or
     O(features³) with a window or a penalty.
 
+    With no settings, a regressor shrinks a prediction that its rows can't support toward the mean
+    target, as it does the third one here. After `fit`, and under `standardize=False`, it doesn't.
+
     >>> model = wd.Regressor(RLS())
     >>> model.learn([0, 1, 2, 3], [7, 10, 13, 16]).prediction
-    array([ 0.,  7., 13., 16.])
+    array([ 0. ,  7. ,  9.4, 16. ])
     """
 
     forgetting: float = 1.0
@@ -94,8 +104,8 @@ class RLS(Rule):
     def can_merge(self) -> bool:
         return self == RLS(l2=self.l2)
 
-    def shard_solver(self) -> Callable[[GrowingWindow, Shards], Iterator[Progress]] | None:
-        return least_squares if self.can_merge() else None
+    def shard_solver(self) -> Callable[["RLSLearner", Shards], Iterator[Progress]] | None:
+        return _solve if self.can_merge() else None
 
     def penalizes_products(self) -> bool:
         return self.l2 > 0
@@ -117,7 +127,7 @@ class RLS(Rule):
 
     def fit(self, learner: RLSBase, batch: Batch, epochs: Epochs) -> Iterator[Progress]:
         if isinstance(learner, RLSLearner) and learner.forgetting == 1:
-            yield from least_squares(learner, Whole(batch, learner.dense_width))
+            yield from _solve(learner, Whole(batch, learner.dense_width))
         else:
             yield one_pass(self, learner, batch)
 
@@ -132,6 +142,12 @@ class RLS(Rule):
         return span / tick
 
 
+def _solve(learner: "RLSLearner", rows: Shards) -> Iterator[Progress]:
+    progress = least_squares(learner, rows)
+    learner.shrinkage.starts_at[0] = learner.rows[0] + 1
+    yield progress
+
+
 @dataclass(init=False)
 class RLSLearner(GrowingWindow):
     """Least squares over all the rows so far, which fade by their age in rows or in time."""
@@ -142,7 +158,10 @@ class RLSLearner(GrowingWindow):
     decay: Floats = field(metadata=saved("decay"))
     clock: Integers = field(metadata=saved("clock"))
     meat: SandwichMeat = field(metadata=saved("sandwich_meat"))
+    shrinkage: Shrinkage = field(metadata=saved("shrinkage"))
     _block: RowBlock
+    _weights: Floats
+    """The weights of the block's rows, which it overwrites."""
     _backup: StatsStack
 
     # What time has left of a row's weight since the last row, and all forgetting since the first.
@@ -155,8 +174,12 @@ class RLSLearner(GrowingWindow):
         self.decay = np.ones(2)
         self.clock = np.zeros(1, np.int64)
         self.meat = SandwichMeat.start(width if fades and not (problem.classifies or l2) else 0)
+        is_plain = problem.standardize and problem.intercept and not (fades or l2)
+        self.shrinkage = Shrinkage.start(
+            width, is_wanted=is_plain and not problem.classifies, standardize=problem.standardize
+        )
         self._block = RowBlock.start(width, floors=width * fades, tolerances=width, dtype=float)
-        self._backup = StatsStack.start(1, width)
+        self._weights, self._backup = np.zeros(BLOCK_ROWS), StatsStack.start(1, width)
 
     @inline
     def update(self, x: Row, targets: Floats, weight: float, scores: Floats) -> None:
@@ -165,6 +188,17 @@ class RLSLearner(GrowingWindow):
         # P⁻¹ ← λ·P⁻¹ + weight·x·xᵀ,   P⁻¹w ← λ·P⁻¹w + weight·x·y
         self.add_row(x, targets, weight, forgetting)
         self.add_to_meat(x, weight, forgetting)
+        if self._block.fades and self.constant and self.rows[0] % _RECENTRE_EVERY == 0:
+            self.recentre(x, targets)
+
+    @inline
+    def recentre(self, x: Row, targets: Floats) -> None:
+        """Follow the rows with the shift, or a first row that has faded would still cost digits."""
+        moves = self.stats.of(0).scratch[0]
+        for k in range(len(targets)):
+            self.stats.of(k).recentre(x, targets[k], moves)
+        for j in range(len(self.meat.means)):
+            self.meat.means[j] -= moves[j]
 
     @inline
     def add_to_meat(self, x: Row, weight: float, forgetting: float) -> None:
@@ -172,6 +206,32 @@ class RLSLearner(GrowingWindow):
             stats = self.stats.of(0)
             stats.write_row(x, self.constant, stats.scratch[0])
             self.meat.add(stats.scratch[0], weight, forgetting)
+
+    @inline
+    def score_by_factor(self, x: Row, k: int) -> float:
+        stats, shrinkage, rows = self.stats.of(k), self.shrinkage, self.rows[0]
+        score, leverage, is_in_span = stats.predict(x, self.constant)
+        if not is_in_span:
+            if not shrinkage.projects(stats, rows):
+                return self.score_by_weights(x, k)
+            stats.write_row(x, self.constant, stats.scratch[0])
+            score, leverage = shrinkage.project(stats, rows)
+        if shrinkage.is_on(rows):
+            mean, greatest = stats.factor.theta[0], shrinkage.greatest_leverage(stats)
+            score = shrunk(score, mean, leverage, greatest)
+        return float(stats.target_shift + score)
+
+    @inline
+    def weights_serve(self, x: Row, count: int) -> bool:
+        if not self.shrinkage.is_on(self.rows[0]):
+            return True
+        # The test for a row takes O(features³) to prepare, which only many rows repay.
+        return count > len(self._basis) and self.shrinkage.spares(self.stats.of(0), self.rows[0], x)
+
+    def unshrunk(self) -> "RLSLearner":
+        view = copy.copy(self)
+        view.shrinkage = replace(self.shrinkage, starts_at=np.array([NEVER]))
+        return view
 
     @inline
     def elapse(self, now: int) -> None:
@@ -192,7 +252,10 @@ class RLSLearner(GrowingWindow):
             self.stats.merge(k, other.stats.of(theirs), translation)
         for k in range(self.unseen_class.size()):
             self.unseen_class.merge(k, other.unseen_class.of(k), translation)
+        are_fits = all(each.shrinkage.starts_at == each.rows + 1 for each in (self, other))
         self.rows += other.rows
+        if are_fits:
+            self.shrinkage.starts_at[:] = self.rows + 1
 
     # The rest is a fast path, which does as `predict` and `update` do for a block of rows.
 
@@ -202,6 +265,8 @@ class RLSLearner(GrowingWindow):
         has_blocks = not self.l2 and self.stats.size() + self.unseen_class.size() == 1
         while start < count:
             stop = min(start + BLOCK_ROWS, count)
+            if self._block.fades:  # the row that recentres goes alone
+                stop = min(stop, start + (-self.rows[0] - 1) % _RECENTRE_EVERY)
             is_block = has_blocks and stop - start >= 4
             if is_block:
                 stop = self.stage(batch, start, stop)
@@ -218,14 +283,15 @@ class RLSLearner(GrowingWindow):
         """Put rows in the block. Return its end, before any row that is sure to raise the rank."""
         block, stats = self._block, self.stats.of(0)
         for r in range(stop - start):
-            x, weight = batch.rows.row(start + r), batch.weight(start + r)
+            i, z = start + r, block.rows[r]
+            x, weight = batch.rows.row(i), batch.weight(i)
             if is_usable(x):
-                stats.write_row(x, self.constant, block.rows[r])
-                batch.scores[start + r, 0] = stats.target_shift
+                z[0], batch.scores[i, 0] = self.constant, stats.target_shift
+                x.minus(stats.shift[1:], z[1:])
             else:
-                block.rows[r], weight, batch.scores[start + r, 0] = 0.0, 0.0, math.nan
-            block.weights[r] = weight
-            block.targets[r] = batch.targets[start + r, 0] - stats.target_shift if weight else 0.0
+                z[:], weight, batch.scores[i, 0] = 0.0, 0.0, math.nan
+            block.weights[r] = self._weights[r] = weight
+            block.targets[r] = batch.targets[i, 0] - stats.target_shift if weight else 0.0
         for k in range(len(stats.energies)):
             block.tolerances[k] = RANK_TOLERANCE * stats.energies[k]
             for r in range(stop - start if stats.energies[k] == 0 else 0):
@@ -244,16 +310,39 @@ class RLSLearner(GrowingWindow):
         if not (is_done and math.isfinite(dot(stats.factor.theta, stats.factor.diagonal))):
             self.stats.put(0, self._backup, 0)
             return False
-        for r in range(count):
-            i, weight = start + r, batch.weight(start + r)
-            batch.scores[i, 0] += block.predictions[r]
-            if weight > 0 and not math.isnan(batch.scores[i, 0]):
-                self.rows[0] += 1
-                stats.count_row(weight, self.forgetting)
-                stats.rss += block.weights[r] * (block.targets[r] - block.predictions[r]) ** 2
-                if self.meat.is_kept():
-                    self.add_to_meat(batch.rows.row(i), weight, self.forgetting)
+        self.finish_rows(batch, start, count)
+        for i in range(start, stop if self.meat.is_kept() else start):
+            if batch.weight(i) > 0 and not math.isnan(batch.scores[i, 0]):
+                self.add_to_meat(batch.rows.row(i), batch.weight(i), self.forgetting)
         return True
+
+    @inline
+    def finish_rows(self, batch: Batch, start: int, count: int) -> None:
+        """Write the block's predictions, and bring the totals from the backup's up to date."""
+        block, stats, before = self._block, self.stats.of(0), self._backup.of(0)
+        rss, weight_sum, counted = before.rss, before.weight_sum, before.count
+        mean, tss, rank = before.factor.theta[0], before.total_squares(), before.factor.rank()
+        rows, forgetting, scores = self.rows[0], self.forgetting, batch.scores[start:]
+        shrinks_from = self.shrinkage.starts_at[0] if self.shrinkage.is_wanted else NEVER
+        for r in range(count):
+            prediction, leverage, y = block.predictions[r], block.leverages[r], block.targets[r]
+            score = prediction
+            # This bound on the leverage spares nearly all rows the divisions of the exact limit.
+            is_safe = leverage * weight_sum * (rss + tss) < tss * (counted - rank)
+            if rows >= shrinks_from and not is_safe:
+                greatest = greatest_leverage(tss, rss, weight_sum, counted, rank)
+                score = shrunk(prediction, mean, leverage, greatest)
+            scores[r, 0] += score
+            weight = self._weights[r]
+            if weight > 0:
+                rss = forgetting * rss + block.weights[r] * (y - prediction) ** 2
+                weight_sum, counted = forgetting * weight_sum + weight, forgetting * counted + 1
+                rows, share = rows + 1, weight / weight_sum
+                mean, tss = mean + share * (y - mean), tss + weight * (1 - share) * (y - mean) ** 2
+                if weight != 1:
+                    stats.log_weight_sum += math.log(weight)
+        stats.rss, stats.weight_sum, stats.count = flushed(rss), weight_sum, counted
+        self.rows[0] = rows
 
     @inline
     def add_energies(self, count: int) -> None:

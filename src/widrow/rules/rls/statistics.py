@@ -6,6 +6,7 @@ and the targets are shifted likewise, so that a large offset costs no digits. Ro
 the means of the columns, and θ[0] the mean of the targets.
 """
 
+import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -73,7 +74,7 @@ class SufficientStats(NamedTuple):
     """Rows for z, for u and for the rank test."""
 
     # Under forgetting, the residual sum of squares, the sum of weights and the count all fade.
-    target_shift, rss, weight_sum, count, fractional_weights = elements("totals", 5)
+    target_shift, rss, weight_sum, count, log_weight_sum = elements("totals", 5)
 
     @inline
     def write_row(self, x: Row, constant: float, z: Floats) -> None:
@@ -81,6 +82,14 @@ class SufficientStats(NamedTuple):
         store(z, len(z) - LANES, zeros_like(z))
         z[0] = constant
         x.minus(self.shift[1:], z[1:])
+
+    @inline
+    def predict(self, x: Row, constant: float) -> tuple[float, float, bool]:
+        """Return the shifted prediction u·θ, the leverage, and whether x is in the rows' span."""
+        z, u = self.scratch[0], self.scratch[1]
+        self.write_row(x, constant, z)
+        prediction, leverage = self.factor.forward_substitute(z, u)
+        return prediction, leverage, self.spans(u, 1.0, 1.0)
 
     @inline
     def rank_test(self, weight: float) -> RankTest:
@@ -98,15 +107,11 @@ class SufficientStats(NamedTuple):
                 pivots[k] = max(forgetting * pivots[k], PIVOT_FLOOR * self.energies[k])
         self.write_row(x, constant, z)
         add_energy(self.energies, z, weight, forgetting)
-        self.count_row(weight, forgetting)
-        self.rotate_in(target - self.target_shift, weight, weight)
-
-    @inline
-    def count_row(self, weight: float, forgetting: float) -> None:
         self.rss = flushed(forgetting * self.rss)
         self.weight_sum = forgetting * self.weight_sum + weight
         self.count = forgetting * self.count + 1
-        self.fractional_weights += weight != np.floor(weight)
+        self.log_weight_sum += math.log(weight) if weight != 1 else 0.0
+        self.rotate_in(target - self.target_shift, weight, weight)
 
     @inline
     def rotate_in(self, target: float, weight: float, stands_for: float) -> None:
@@ -159,6 +164,32 @@ class SufficientStats(NamedTuple):
         return float(spread)
 
     @inline
+    def total_squares(self) -> float:
+        """Return the targets' weighted sum of squares: about the mean, if there is an intercept."""
+        total, (_, pivots, theta) = self.rss, self.factor
+        for k in range(1, len(pivots)):
+            total += pivots[k] * theta[k] ** 2
+        return float(total)
+
+    @noinline
+    def recentre(self, x: Row, target: float, moves: Floats) -> None:
+        """Shift by this row, in each column whose rows have moved far from the present shift.
+
+        Far is a heuristic: 100 standard deviations. `moves` takes each shift's change.
+        """
+        upper, pivots, theta = self.factor
+        self.write_row(x, 0.0, moves)
+        for j in range(1, len(pivots)):
+            mean, spread = upper[0, j], self.spread(j)
+            if pivots[j] > 0 and _is_far(mean, spread / pivots[0], moves[j]):
+                self.shift[j], upper[0, j] = x.values[j - 1], mean - moves[j]
+                self.energies[j] = spread + pivots[0] * upper[0, j] ** 2
+            else:
+                moves[j] = 0.0
+        if _is_far(theta[0], self.total_squares() / pivots[0], target - self.target_shift):
+            theta[0], self.target_shift = theta[0] - (target - self.target_shift), target
+
+    @inline
     def penalty(self, j: int, l2: float, standardize: bool) -> float:
         """Return the multiplier of w[j]² in the ridge penalty."""
         is_scaled = standardize and l2 and self.weight_sum
@@ -180,6 +211,11 @@ class SufficientStats(NamedTuple):
         total = self.rss + pivots[1:] @ theta[1:] ** 2
         residual = self.rss + pivots @ (theta - self.factor.unit_upper() @ w) ** 2
         return float(1 - residual / total) if total > 0 else np.nan
+
+
+@inline
+def _is_far(mean: float, variance: float, latest: float) -> bool:
+    return mean**2 > 1e4 * variance and abs(latest - mean) < abs(mean) / 10
 
 
 @inline

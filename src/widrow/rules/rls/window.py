@@ -13,6 +13,8 @@ import numpy as np
 from widrow.arrays import Floats, Integers
 from widrow.errors import InputError
 from widrow.jit import elements, inline, noinline
+from widrow.jit.simd import padded
+from widrow.memory import require_memory
 from widrow.persist.schema import Index, saved
 from widrow.rules.core.learner import Problem
 from widrow.rules.core.rows import DenseRow, Row
@@ -47,8 +49,6 @@ class SlidingWindow(RLSBase):
     times: Integers = field(metadata=saved("window_times", part=_slots))
     bounds: Integers = field(metadata=saved("window_bounds"))
     clock: Integers = field(metadata=saved("clock"))
-    fractions: Floats = field(metadata=saved("fractional_weights"))
-    """How many rows have ever had a weight that was not whole, in the window or out."""
     _newer: StatsStack
     _suffixes: StatsStack
     _progress: Integers
@@ -68,12 +68,13 @@ class SlidingWindow(RLSBase):
                 f"A window of {length:,} rows is too long for {problem.features:,} features, as"
                 " each row holds a factor. Use a shorter one, or RLS(half_life=...)."
             )
+        cells = length * (problem.outputs * (width * (padded(width) + 4) + 6) + width + 2)
+        require_memory(16 * cells, f"A window of {length:,} rows", "Use a shorter one.")
         super().__init__(problem, "RLS", l2)
         self.span, self.is_timed = span, is_timed
         self.inputs, self.targets = np.zeros((length, problem.features)), problem.zeros(length)
         self.row_weights, self.times = np.zeros(length), np.zeros(length, np.int64)
         self.bounds, self.clock = np.zeros(3, np.int64), np.zeros(1, np.int64)
-        self.fractions = np.zeros(1)
         self._newer = StatsStack.start(problem.outputs, width)
         self._suffixes = StatsStack.start(problem.outputs * length, width)
         self._progress = np.zeros(3, np.int64)
@@ -99,7 +100,6 @@ class SlidingWindow(RLSBase):
         x.add_to(self.inputs[slot], 1.0)
         for k in range(len(targets)):
             self.targets[k, slot] = targets[k]
-        self.fractions[0] += weight != np.floor(weight)
         self.row_weights[slot], self.times[slot] = weight, self.clock[0]
         self.stop, self.is_merged = self.stop + 1, False
 
@@ -124,7 +124,7 @@ class SlidingWindow(RLSBase):
                 self.stats.of(k).merge(self._newer.of(k))
             else:
                 self.stats.put(k, self._newer, k)
-            self.solved_at[k], self.stats.of(k).fractional_weights = -1, self.fractions[0]
+            self.solved_at[k] = -1
         self.is_built, self.newer_stop, self.is_merged = True, self.stop, True
 
     @inline
