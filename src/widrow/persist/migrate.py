@@ -187,8 +187,9 @@ def _counted_weights(old: Arrays, task: str) -> bool:
     """Whether sample weights counted as rows: in a classifier, or if they were all whole."""
     totals = old.get("pile.totals", old.get("optimum.totals", np.zeros((1, 5))))
     _, _, weight_sum, count, fractions = totals[0]
-    (fractions,) = old["fractions"] if "ends" in old else (fractions,)  # a window counts its own
-    return bool(weight_sum != count and (task == "classify" or not fractions))
+    if "ends" in old:  # a window counts its own
+        (fractions,) = old["fractions"].tolist()
+    return bool((fractions < 1 or task == "classify") and weight_sum != count)
 
 
 def _with_log_weights(totals: NDArray[Any]) -> NDArray[Any]:
