@@ -13,7 +13,7 @@ from tests.samples import assert_same, every_rule, every_task, matrix, model_for
 from widrow.export import c_header
 from widrow.export import header as header_module
 from widrow.export.header import Header
-from widrow.export.links import add_output
+from widrow.export.scores import add_output
 
 pytestmark = needs_gcc
 

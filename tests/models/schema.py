@@ -12,19 +12,18 @@ import numpy as np
 
 import widrow as wd
 from tests.models.make_saved import CASES, model_before, path_for
+from widrow.features.kinds import KINDS as TERMS
 from widrow.persist.migrate import VERSION
 
 PINNED = Path(__file__).with_name("schema.txt")
 KINDS = {"f": "float", "c": "complex", "i": "integer", "u": "unsigned", "b": "boolean"}
-BY_COLUMN = ("numeric", "categories", "dates")
-"""The parts of the header whose keys are the user's."""
 
 
 def header_keys(entries, path):
     for key, value in entries.items():
-        if isinstance(value, dict) and key not in BY_COLUMN:
+        if isinstance(value, dict):
             yield from header_keys(value, f"{path}.{key}")
-        else:
+        elif key != "terms":
             yield f"{path}.{key}"
 
 
@@ -36,13 +35,14 @@ def model_of(rule, form):
 
 
 def lines():
-    found = set()
+    found = {f"terms.{kind.kind}.{key}" for kind in TERMS for key in kind().to_saved()}
     with tempfile.TemporaryDirectory() as folder:
         for case in CASES:
             model_of(*case).save(path := Path(folder, "model.npz"))
             with np.load(path) as archive:
                 arrays = dict(archive)
             found |= set(header_keys(json.loads(arrays.pop("header").item()), "header"))
+            arrays = {key: a for key, a in arrays.items() if not key.startswith("terms.")}
             found |= {f"{key} {KINDS[a.dtype.kind]} {a.ndim}d" for key, a in arrays.items()}
     # A filter may wrap any learner, whose keys are then the same as in a table's model.
     return [f"version {VERSION}", *sorted({s.replace("filter.learner", "learner") for s in found})]

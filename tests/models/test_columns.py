@@ -238,7 +238,7 @@ def test_a_key_that_starts_as_none_may_turn_out_to_be_text(missing, first):
     model = wd.Regressor(missing=missing)
     for row in first, {"x": 2, "k": None}, {"x": 3, "k": "a"}:
         model.learn_one(row, 1)
-    assert model.feature_names == ["x", "k=a"]
+    assert {*model.feature_names} == {"x", "k=a", "k=(missing)"}
 
 
 def test_other_kinds_of_cell_are_categories_or_are_left_out():

@@ -116,14 +116,14 @@ def test_what_slots_cannot_do_is_refused(call, message):
         call()
 
 
-@pytest.mark.parametrize("change", [{"slots": []}, {"slots": [[None, 1]]}, {"hashed": []}])
+@pytest.mark.parametrize("change", [{"first_slot": 1}, {"carrier": "k"}, {"columns": ["other"]}])
 def test_a_file_whose_slots_do_not_add_up_is_refused(change, tmp_path):
     model = wd.Regressor(hashed="k")
     model.learn({"k": ["a"]}, [1])
     model.save(path := tmp_path / "m.npz")
     with np.load(path) as archive:
         header = json.loads(archive["header"].item())
-    header["state"]["columns"] |= change
+    header["state"]["columns"]["terms"][-1] |= change
     np.savez(path, header=np.array(json.dumps(header)))
     with pytest.raises(wd.InputError, match="add up"):
         wd.load(path)

@@ -55,7 +55,10 @@ def path(tmp_path):
         (lambda header, arrays: header.update(format="other"), "not a widrow model"),
         (lambda header, arrays: arrays.pop("learner.rows_seen"), "lacks 'learner.rows_seen'"),
         (lambda header, arrays: arrays.update({"learner.offset": np.zeros(9)}), "wrong shape"),
-        (lambda header, arrays: header["state"]["columns"]["numeric"].update(a=99), "add up"),
+        (
+            lambda header, arrays: header["state"]["columns"]["terms"][0]["features"].pop(0),
+            "add up",
+        ),
     ],
 )
 def test_a_file_that_was_tampered_with_is_refused(path, spoil, message):

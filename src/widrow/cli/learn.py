@@ -33,6 +33,7 @@ class Task(StrEnum):
 class Missing(StrEnum):
     skip = "skip"
     mean = "mean"
+    indicator = "indicator"
     error = "error"
 
 
@@ -56,7 +57,11 @@ class Request:
     ]
     interactions: Annotated[list[str], _list("A:B,C:D", "Cross these columns.")]
     hashed: Annotated[TextColumns, _list("A,B", "Columns of many levels, like IDs.")]
+    text: Annotated[TextColumns, _list("A,B", "Columns of free text, learned as words.")]
     lags: Annotated[list[str], _list("N,M", "Add the targets of N rows before.")]
+    series: Annotated[
+        Annotated[str | None, "text"], _flag("COL", "Each of its values keeps its own lags.")
+    ] = None
     task: Annotated[
         Task | None, Option(help="[default: classify for text, true/false, 0/1 and ±1]")
     ] = None
@@ -105,7 +110,7 @@ class Request:
         int | None, _flag("N", "Add products of up to N numeric columns. [default: 1]")
     ] = None
     max_levels: Annotated[
-        int | None, _flag("N", "Later levels of a column share a weight. [default: 100]")
+        int | None, _flag("N", "Rarer levels of a column share a weight. [default: by the rule]")
     ] = None
     missing: Annotated[
         Missing | None, Option(help="What a missing number does. [default: skip]")

@@ -68,7 +68,7 @@ def predict(
                     X = at_model_width(model, X, grows=False) if sparse else X.renamed(names)
                     columns = predicted(model, X, level)
                 if isinstance(model, Regressor):
-                    model._take_as_targets(columns["prediction"])
+                    model._take_as_targets(X, columns["prediction"])
                 write(block.realign(columns))
                 unanswered += count_missing(columns["prediction"])
     if unanswered:

@@ -52,9 +52,9 @@ def fit(model: M, frame: Any, target: Hashable, *, sample_weight: Hashable | Non
 
 
 def _check_options(options: Options) -> None:
-    if options.missing == "mean":
+    if options.imputes:
         raise InputError(
-            '`missing="mean"` fills by the rows before, which other workers hold.'
+            f'`missing="{options.missing}"` fills by the rows before, which other workers hold.'
             ' Fill the gaps first, or use `missing="skip"`.'
         )
     if options.lags:
@@ -62,9 +62,9 @@ def _check_options(options: Options) -> None:
             "`lags` come from the rows before, which other workers hold."
             " Make them columns first, with the frame's shift."
         )
-    if options.hashed:
+    if options.hashes:
         raise InputError(
-            "`hashed` makes too many features to fit in parts."
+            "`hashed` and `text` make too many features to fit in parts."
             " Use `categorical`, or let one model learn the partitions in turn."
         )
 

@@ -11,10 +11,12 @@ import numpy as np
 from widrow.dask.scattered import Scattered, whole
 from widrow.errors import InputError
 from widrow.features.columns import Columns
-from widrow.features.levels import SEES_ALL, notice_lookalikes
+from widrow.features.crosses import Cross
+from widrow.features.dates import DateParts
 from widrow.features.missing import notice_skips
+from widrow.features.one_hot import SEES_ALL, Tally, add_levels, notice_lookalikes
 from widrow.io.objects import as_column, as_table
-from widrow.io.table import Coded, Table, no_such_column
+from widrow.io.table import Table, no_such_column
 from widrow.models.batch import EncodedBatch
 from widrow.models.classifier import arrivals
 from widrow.models.labels import Labels
@@ -35,6 +37,8 @@ class Survey(NamedTuple):
     teaches: bool
     """Whether it has a row to learn."""
     columns: Columns
+    levels: dict[str, dict[str, Tally]]
+    """Those of each column that the state it started from has no feature for."""
     labels: list[Any]
 
 
@@ -62,16 +66,16 @@ class Encoder:
         token = SEES_ALL.set(False)
         try:
             feed, targets = self._feed(part)
-            refused = feed.refused()
-            gaps = feed.gaps(refused)
+            refused = feed.encoding.refused()
+            gaps = feed.encoding.gaps(refused)
             labels = [label for _, label in arrivals(feed, targets)] if feed.state.labels else []
         except InputError as error:
             return error
         finally:
             SEES_ALL.reset(token)
-        return Survey(
-            feed.count, len(refused), gaps, bool(feed.learned.any()), feed.state.columns, labels
-        )
+        levels = {k: term.tally(feed.cells) for k, term in self.state.columns.categories.items()}
+        teaches = bool(feed.learned.any())
+        return Survey(feed.count, len(refused), gaps, teaches, feed.state.columns, levels, labels)
 
     def encode(self, part: Any) -> Batch:
         feed, targets = self._feed(part)
@@ -81,7 +85,7 @@ class Encoder:
         weights = None if self.weight is None else part[self.weight]
         X = part.drop(columns=list({self.target, self.weight} - {None}))
         table = replace(as_table(X), length=len(part))
-        return self.model._feed(self.state, table, part[self.target], weights)
+        return self.model._feed(self.state, table, part[self.target], weights, is_fit=True)
 
 
 def encoded(encoder: Encoder, frame: Any) -> tuple[State, Scattered, int]:
@@ -89,14 +93,15 @@ def encoded(encoder: Encoder, frame: Any) -> tuple[State, Scattered, int]:
     parts = frame.to_delayed()
     surveys = _surveys(encoder, parts)
     rows, skipped = sum(survey.rows for survey in surveys), sum(s.skipped for s in surveys)
-    if skipped > rows / 2:
+    if skipped:
         notice_skips(skipped, rows, sum((Counter(s.gaps) for s in surveys), Counter[str]()))
     if not any(survey.teaches for survey in surveys):
         raise InputError("There is nothing to fit: no row has all its numbers and a target.")
     state = _settled(encoder.state, surveys)
-    if state.columns.crosses():  # which pairs occur can be asked only once the levels are settled
+    if crosses := state.columns.of_kind(Cross):  # their pairs depend on the levels' features
         for survey in _surveys(replace(encoder, state=state.copy()), parts):
-            state.columns.cross(survey.columns.crossed)
+            for cross, found in zip(crosses, survey.columns.of_kind(Cross), strict=True):
+                cross.add(found.pairs, state.columns.space)
         state.resize()
     shared = whole(replace(encoder, state=state.copy()))
     teaching = (part for part, survey in zip(parts, surveys, strict=True) if survey.teaches)
@@ -138,24 +143,26 @@ def _surveys(encoder: Encoder, parts: list[Any]) -> list[Survey]:
 
 
 def _settled(blank: State, surveys: list[Survey]) -> State:
-    """Take in the levels in the partitions' order, which settles those that share a weight."""
-    state = blank.copy()
-    columns = state.columns
-    columns.centre = next(survey.columns.centre for survey in surveys if survey.teaches)
-    for name, levels in columns.categories.items():
-        met = list(dict.fromkeys(k for s in surveys for k in s.columns.categories[name].features))
-        coded, spellings = Coded(np.arange(len(met)), met), dict[str, str]()
-        every = np.ones(len(met), np.bool_)
-        for _, level in list(levels.arrivals(coded, every, columns.options.max_levels)):
-            levels.add(name, level, columns.next_feature(), spellings)
-    for name in columns.dates:
-        for orders in filter(None, (survey.columns.dates[name] for survey in surveys)):
-            columns.dates[name] = [k for k in columns.dates[name] or orders if k in orders]
-            if not columns.dates[name]:
-                problem = "Its partitions put day, month and year in different orders."
-                raise InputError(f"{problem} Write dates as 2024-01-31.", column=name)
+    """Take in the levels by their counts over all the partitions."""
+    state, start = blank.copy(), 0
+    columns, tallies = (
+        state.columns,
+        {name: dict[str, Tally]() for name in blank.columns.categories},
+    )
+    columns.numbers.centre = next(s.columns.numbers.centre for s in surveys if s.teaches)
+    columns.absent_keys.readings = surveys[-1].columns.absent_keys.readings
+    for survey in surveys:
+        for name, found in survey.levels.items():
+            for level, (first_row, rows) in found.items():
+                earlier = tallies[name].get(level, Tally(start + first_row, 0))
+                tallies[name][level] = Tally(earlier.first_row, earlier.rows + rows)
+        start += survey.rows
+        dates = zip(columns.of_kind(DateParts), survey.columns.of_kind(DateParts), strict=True)
+        for ours, theirs in dates:
+            ours.absorb(theirs, np.empty(0, np.int64), columns.space)
+    add_levels([(term, tallies[k]) for k, term in columns.categories.items()], columns.space, None)
     if labels := [label for survey in surveys for label in survey.labels]:
-        state.labels, spellings = Labels.of(labels), {}
+        state.labels, spellings = Labels.of(labels), dict[str, str]()
         for label in (label for label in state.labels.places if isinstance(label, str)):
             notice_lookalikes("The target", label, spellings)
     state.resize()

@@ -1,13 +1,14 @@
 """From a row's columns to its features, in C: numbers, products, levels and their crosses."""
 
-from itertools import accumulate
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
+from widrow.errors import InputError
 from widrow.export.header import Header, encoded, literal, numerals
 from widrow.features.columns import Columns
-from widrow.features.levels import OTHER
+from widrow.features.terms import Bag, Pair
 from widrow.models.state import State
 
 _NUMBER = """
@@ -25,29 +26,29 @@ _PRODUCT = """
         return product;
     }
 """
-_LEVEL = """
-    /* Returns the level's feature, or -1 if it has none. */
-    static inline long ${n}_level_(const char *const *categories, int j)
+_FIND_TEXT = """
+    /* Returns the place of a text among `count` sorted ones, or `count` if it is not there. */
+    static inline long ${n}_find_text_(const char *const *texts, long count, const char *text)
     {
-        long low = ${n}_starts_[j], high = ${n}_starts_[j + 1];
+        long low = 0, high = count;
         while (low < high) {
             const long middle = low + (high - low) / 2;
-            const int order = strcmp(categories[j] ? categories[j] : "", ${n}_levels_[middle]);
-            if (order == 0) return $first + middle;
+            const int order = strcmp(text ? text : "", texts[middle]);
+            if (order == 0) return middle;
             if (order < 0) high = middle; else low = middle + 1;
         }
-        return ${n}_others_[j];
+        return count;
     }
 """
-_CROSS = """
-    /* Returns the feature of two that are crossed, or -1 if they have none. */
-    static inline long ${n}_cross_(long first, long second)
+_FIND_PAIR = """
+    /* Returns the feature that follows two crossed ones in sorted triples, or -1. */
+    static inline long ${n}_find_pair_(const long (*triples)[3], long count, long a, long b)
     {
-        long low = 0, high = $count;
+        long low = 0, high = count;
         while (low < high) {
-            const long middle = low + (high - low) / 2, *pair = ${n}_pairs_[middle];
-            const long order = first == pair[0] ? second - pair[1] : first - pair[0];
-            if (order == 0) return $first + middle;
+            const long middle = low + (high - low) / 2, *triple = triples[middle];
+            const long order = a == triple[0] ? b - triple[1] : a - triple[0];
+            if (order == 0) return triple[2];
             if (order < 0) high = middle; else low = middle + 1;
         }
         return -1;
@@ -77,72 +78,79 @@ def add_features(header: Header, state: State) -> tuple[list[int], list[Entries]
     The numbers and products come first. Their values draw on a `shift_`, which is yet to come.
     """
     columns, entries = state.columns, []
-    features = list(columns.terms().values()) or list(range(columns.unlisted))
+    for bag in columns.of_kind(Bag):
+        problem = "The words of a `text` column can't be exported. Leave it out, and learn again."
+        raise InputError(problem, column=bag.name)
+    features, indicators = columns.number_features(), columns.indicators()
     if features:
-        value = f"${{n}}_{_add_terms(header, state)}_(numbers, j) - ${{n}}_shift_[j]"
+        value = f"${{n}}_{_add_numbers(header, state)}_(numbers, j) - ${{n}}_shift_[j]"
         entries.append(Entries(len(features), "1 + j", value))
-    if columns.categories:
-        features += _add_levels(header, columns, 1 + len(features))
-        entries.append(Entries(len(columns.categories), "${n}_level_(categories, j)", "1.0"))
-    if columns.crossed:
-        features += _add_pairs(header, columns, features)
-        entries += [_cross(columns, names) for names in columns.crosses()]
+    features += [feature for term in indicators if term.is_listed for feature in term.features()]
+    row = _Row(header, columns, features)
+    for term in indicators:
+        value = "1.0"
+        if term.carrier is not None:
+            value = f"${{n}}_number_(numbers, {list(columns.numeric).index(term.carrier)})"
+        entries.append(Entries(0, term.c_feature(row), value))
     return features, entries
 
 
-def _add_terms(header: Header, state: State) -> str:
+def _add_numbers(header: Header, state: State) -> str:
     """Add a function that gives each number or product, and return its name."""
-    columns, means, value = state.columns, state.means, "numbers[j]"
-    if columns.options.missing == "mean":
-        with np.errstate(invalid="ignore"):  # a column that has had no value keeps its gaps
-            filling = means.sums / (means.rows - means.gaps)
-        header.add_list("double ${n}_means_[]", numerals(filling))
-        value = "(isnan(numbers[j]) ? ${n}_means_[j] : numbers[j])"
-    if columns.centre:
-        header.add_list("double ${n}_centre_[]", numerals(columns.centres()))
+    columns, value, optional = state.columns, "numbers[j]", state.columns.optional_numbers()
+    if columns.options.imputes or optional:
+        filling = state.means.current() if columns.options.imputes else None
+        fills = np.full(columns.numeric_count, np.nan) if filling is None else filling
+        fills[[*map(list(columns.numeric).index, optional)]] = 0.0
+        header.add_list("double ${n}_fills_[]", numerals(fills))
+        value = "(isnan(numbers[j]) ? ${n}_fills_[j] : numbers[j])"
+    if columns.numbers.centre:
+        header.add_list("double ${n}_centre_[]", numerals(columns.numbers.centres()))
         value += " - ${n}_centre_[j]"
     header.add(_NUMBER, value=value)
-    if not columns.products:
+    if not columns.products.by_factors:
         return "number"
-    degree = max(map(len, columns.products))
-    header.add_table("factors", [term + (-1,) * (degree - len(term)) for term in columns.terms()])
+    degree = max(map(len, columns.products.by_factors))
+    header.add_table("factors", [k + (-1,) * (degree - len(k)) for k in columns.monomials()])
     header.add(_PRODUCT, degree=degree)
     return "product"
 
 
-def _add_levels(header: Header, columns: Columns, first: int) -> list[int]:
-    """Add `level_`. Return the levels' features: each column's sorted, then those for the rest."""
-    every = [levels.features for levels in columns.categories.values()]
-    listed = [sorted(known.keys() - {OTHER}, key=encoded) for known in every]
-    features = [known[k] for known, levels in zip(every, listed, strict=True) for k in levels]
-    others = []
-    for known in every:
-        others.append(first + len(features) if OTHER in known else -1)
-        features += [known[OTHER]] if OTHER in known else []
-    texts = [literal(level) for levels in listed for level in levels]
-    header.add_list("char *const ${n}_levels_[]", texts or ['""'], 1)
-    header.add_list("long ${n}_starts_[]", numerals([0, *accumulate(map(len, listed))]), 10)
-    header.add_list("long ${n}_others_[]", numerals(others), 10)
-    header.add(_LEVEL, first=first)
-    return features
+class _Row:
+    """The `CRow` that the terms write their features with. It adds the tables that they need."""
 
+    def __init__(self, header: Header, columns: Columns, features: list[int]) -> None:
+        self._header, self._columns = header, columns
+        self._places = {feature: 1 + j for j, feature in enumerate(features)}
+        self._lookups: dict[str, str] = {}
+        self._crosses = 0
 
-def _add_pairs(header: Header, columns: Columns, earlier: list[int]) -> list[int]:
-    """Add `cross_`. Return the features of the pairs, sorted."""
-    place = {feature: 1 + j for j, feature in enumerate(earlier)}
-    pairs = sorted(((place[a], place[b]), k) for (a, b), k in columns.crossed.items())
-    header.add_table("pairs", [pair for pair, _ in pairs])
-    header.add(_CROSS, count=len(pairs), first=1 + len(earlier))
-    return [feature for _, feature in pairs]
+    def cell(self, name: str) -> str:
+        return f"numbers[{list(self._columns.numeric).index(name)}]"
 
+    def constant(self, feature: int) -> str:
+        return str(self._places.get(feature, -1))
 
-def _cross(columns: Columns, names: tuple[str, str]) -> Entries:
-    sides, value = [], "1.0"
-    for name in names:
-        if name in columns.numeric:
-            j = list(columns.numeric).index(name)
-            sides.append(str(1 + j))
-            value = f"${{n}}_number_(numbers, {j})"
-        else:
-            sides.append(f"${{n}}_level_(categories, {list(columns.categories).index(name)})")
-    return Entries(0, f"${{n}}_cross_({', '.join(sides)})", value)
+    def entry(self, name: str) -> str:
+        return self._lookups.get(name) or self.constant(self._columns.numeric[name])
+
+    def lookup(self, name: str, levels: Mapping[str, int], otherwise: int) -> str:
+        if not self._lookups:
+            self._header.add(_FIND_TEXT)
+        j, texts = list(self._columns.categories).index(name), sorted(levels, key=encoded)
+        features = [*map(self.constant, [*map(levels.__getitem__, texts), otherwise])]
+        self._header.add_list(f"char *const ${{n}}_levels{j}_[]", [*map(literal, texts or [""])], 1)
+        self._header.add_list(f"long ${{n}}_features{j}_[]", features, 10)
+        place = f"${{n}}_find_text_(${{n}}_levels{j}_, {len(texts)}, categories[{j}])"
+        self._lookups[name] = f"${{n}}_features{j}_[{place}]"
+        return self._lookups[name]
+
+    def pair(self, first: str, second: str, pairs: Mapping[Pair, int]) -> str:
+        if not pairs:
+            return "-1"
+        if not self._crosses:
+            self._header.add(_FIND_PAIR)
+        self._crosses += 1
+        triples = sorted([self._places[k] for k in (*pair, pairs[pair])] for pair in pairs)
+        self._header.add_table(table := f"pairs{self._crosses}", triples)
+        return f"${{n}}_find_pair_(${{n}}_{table}_, {len(pairs)}, {first}, {second})"

@@ -3,8 +3,7 @@
 import numpy as np
 
 from widrow.export.header import Header, numerals
-from widrow.export.linear import check_linear
-from widrow.export.links import add_output
+from widrow.export.scores import add_output, check_linear
 from widrow.models.filter import Filter
 from widrow.rules.fir.wrapper import TappedDelayWrapper
 

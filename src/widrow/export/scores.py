@@ -1,11 +1,25 @@
-"""From a row's features to its scores, in C."""
+"""From a row's features to its scores, and from a score to a prediction, in C.
+
+The weights are measured from a point among the learner's rows. In the user's units, the bias and
+the weight of a column with a large offset would cancel, and take the digits with them.
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
 
+from widrow.activations import Activation, Identity, ReLU, Sigmoid, Step, Tanh
+from widrow.arrays import Floats
+from widrow.errors import InputError
 from widrow.export.features import add_features
-from widrow.export.header import Header, numerals
-from widrow.export.linear import Linear
+from widrow.export.header import Header, check_size, numerals
+from widrow.losses import LogLoss, Loss, Poisson, Squared
 from widrow.models.state import State
+from widrow.rules.base import Rule
+from widrow.rules.core.learner import Learner, LinearLearner, as_linear, predict_batch
+from widrow.rules.core.rows import Batch, DenseRows
+from widrow.rules.protocols import Moderated, score_scale, unshrunk
+from widrow.settings import brief
 
 _PLAIN = """
     static inline void ${n}_add_(double *scores, long feature, double value)
@@ -44,6 +58,56 @@ _CAUTIOUS = """
         }
     }
 """
+_FIXED = {
+    Identity: "v",
+    Step: "v >= 0 ? 1.0 : 0.0",
+    Tanh: "tanh(v)",
+    ReLU: "v > 0 ? v : 0.0",
+    LogLoss: "${n}_sigmoid_(v)",
+    Poisson: "exp(v)",
+}
+_HELPERS = {
+    "sigmoid": "(v >= 0 ? 1.0 : exp(v)) / (1.0 + exp(-fabs(v)))",
+    "softplus": "fmax(v, 0.0) + log1p(exp(-fabs(v)))",
+    "sign": "(v > 0) - (v < 0)",
+}
+
+
+@dataclass(frozen=True)
+class Linear:
+    """For z = (1, features - shift), output k scores weights[k]·z / √(1 + π‖doubt[k]·z‖²/8)."""
+
+    shift: Floats
+    weights: Floats
+    doubt: Floats | None
+    """Upper triangles, if the learner's scores lean toward 0 where it is unsure."""
+
+    @classmethod
+    def of(cls, state: State, features: list[int]) -> "Linear":
+        """Take the `features` in this order. Numbers and products come first, and alone shift."""
+        shifted = len(state.columns.number_features())
+        learner, coefficients = state.learner, state.coefficients()
+        check_size(coefficients.size, "Use fewer columns or classes.")
+        reference, doubt = as_linear(learner).reference_row(), None
+        shift = np.zeros(state.columns.features) if reference is None else reference.copy()
+        shift[features[shifted:]] = 0.0
+        if isinstance(learner, Moderated) and learner.is_moderating():
+            size = coefficients.size * (coefficients.shape[1] + 3) // 2
+            check_size(size, "Use fit or `batch`, after which a model needs only its weights.")
+            doubt, learner = learner.variance_roots(shift, features), learner.unmoderated()
+        scores = np.zeros((1, len(coefficients)))
+        predict_batch(unshrunk(learner), Batch(DenseRows(shift[None]), scores, np.empty(0), scores))
+        slopes = score_scale(learner) * coefficients[:, 1:][:, features]
+        weights = np.column_stack([scores[0], slopes])
+        return cls(shift[features[:shifted]], weights, doubt)
+
+
+def check_linear(learner: Learner, rule: Rule) -> None:
+    if not isinstance(learner, LinearLearner):
+        raise InputError(
+            f"{brief(rule)} is not linear in its features, so it can't be exported."
+            " Use a linear `rule`; `degree` and `interactions` let it curve."
+        )
 
 
 def add_scores(header: Header, state: State, outputs: list[int], parameters: str) -> None:
@@ -65,3 +129,34 @@ def add_scores(header: Header, state: State, outputs: list[int], parameters: str
     ]
     row = "\n    ".join(lines) or "(void)numbers;"
     header.add(code, parameters=parameters, row=row, outputs=len(outputs), width=width)
+
+
+def add_output(header: Header, loss: Loss) -> None:
+    """Add `output_(v)`."""
+    expression = "v" if type(loss).output is Loss.output else _expression(loss)
+    for helper in _HELPERS:
+        if f"_{helper}_(" in expression:
+            add_helper(header, helper)
+    _add_function(header, "output", expression)
+
+
+def add_helper(header: Header, name: str) -> None:
+    _add_function(header, name, _HELPERS[name])
+
+
+def _add_function(header: Header, name: str, expression: str) -> None:
+    header.add(f"static inline double ${{n}}_{name}_(double v)\n{{\n    return {expression};\n}}")
+
+
+def _expression(link: Loss | Activation) -> str:
+    if isinstance(link, Squared):
+        return _expression(link.activation)
+    if isinstance(link, Sigmoid):
+        return f"${{n}}_sigmoid_({link.slope!r} * v)"
+    if type(link) in _FIXED:
+        return _FIXED[type(link)]
+    if not (isinstance(link, Activation) and hasattr(link, "formula")):
+        raise InputError(f"{brief(link)} is written in Python, so it can't be exported.")
+    from widrow.formula.codegen import c_source  # sympy is slow to import
+
+    return c_source(link.formula._expression)

@@ -3,10 +3,8 @@
 from widrow.errors import InputError
 from widrow.export.features import inputs_of
 from widrow.export.header import Header, numerals
-from widrow.export.linear import check_linear
-from widrow.export.links import add_helper, add_output
-from widrow.export.scores import add_scores
-from widrow.features.levels import level_name
+from widrow.export.scores import add_helper, add_output, add_scores, check_linear
+from widrow.features.one_hot import level_name
 from widrow.models.labels import Labels
 from widrow.models.state import State
 from widrow.models.tabular import Model
@@ -72,11 +70,6 @@ def write_model(header: Header, model: Model) -> None:
     state = model._state.copy()  # reading writes to scratch arrays
     columns, inputs = state.columns, inputs_of(state.columns)
     check_linear(state.learner, state.rule)
-    if columns.options.hashed:
-        raise InputError(
-            "A model with `hashed` columns has a million weights, and can't be exported."
-            " Learn those columns as `categorical`, with a higher `max_levels`."
-        )
     call = {
         "parameters": ", ".join(kind + name for name, kind in inputs.items()),
         "row": ", ".join(inputs),

@@ -1,16 +1,64 @@
-"""Missing numbers: filling them with running means, or finding where they are."""
+"""Missing numbers: flagging them, filling them with running means, and finding where they are."""
 
 import math
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
 from widrow.arrays import Floats, Integers, Mask
 from widrow.errors import InputError, SkippedRows, notify, quoted
-from widrow.features.columns import Columns
+from widrow.features.numbers import numeric_cells
+from widrow.features.options import Options
+from widrow.features.terms import OFF, Cells, CRow, FeatureSpace, Indicator, Row
 from widrow.jit import Record, inline, kernel
 from widrow.persist.schema import saved
-from widrow.rules.core.rows import LARGEST, DenseRows, Row, Rows, SparseRows
+from widrow.rules.core import rows as layouts
+from widrow.rules.core.rows import LARGEST, DenseRows, Rows, SparseRows
+
+
+@dataclass
+class MissingFlag(Indicator):
+    """A feature that is 1 in the rows where a numeric column is missing."""
+
+    feature: int = field(default=OFF, metadata=saved("feature"))
+    is_optional: bool = field(default=False, metadata=saved("is_optional"))
+    """Whether the column's gaps count as 0, whatever `missing` says. The flag makes up for it."""
+
+    kind = "missing_flag"
+    marks = "missing"
+
+    def features(self) -> Sequence[int]:
+        return [self.feature]
+
+    def names(self, earlier: Mapping[int, str]) -> dict[int, str]:
+        return {self.feature: f"{self.name}=({self.marks})"}
+
+    def encode(self, cells: Cells) -> Integers:
+        is_given = self.name in cells.table.columns
+        values = numeric_cells(cells.table, self.name) if is_given else np.empty(0)
+        is_missing = cells.in_rows(self.name, np.isnan(values), self.is_optional)
+        return np.where(is_missing == (self.marks == "missing"), self.feature, OFF)
+
+    def encode_row(self, row: Row) -> int:
+        is_missing = math.isnan(row.number_of(self.name))
+        return self.feature if is_missing == (self.marks == "missing") else OFF
+
+    def c_feature(self, row: CRow) -> str:
+        test = "isnan" if self.marks == "missing" else "!isnan"
+        return f"({test}({row.cell(self.name)}) ? {row.constant(self.feature)} : -1)"
+
+    def absorb(self, other: Self, places: Integers, space: FeatureSpace) -> None:
+        places[other.feature] = self.feature
+
+
+@dataclass
+class PresentFlag(MissingFlag):
+    """The opposite flag, for a column that comes late. The rows before it have this at 0."""
+
+    kind = "present_flag"
+    marks = "present"
 
 
 @dataclass
@@ -34,8 +82,18 @@ class Means(Record):
         _fill(self, numbers, counted)
         return numbers
 
+    def current(self) -> Floats:
+        """Return the means, with NaN for a column that has had no value."""
+        with np.errstate(invalid="ignore"):
+            return self.sums / (self.rows - self.gaps)
+
+    def of(self, column: int) -> float:
+        """Return one of `current`, faster."""
+        count = self.rows.item() - self.gaps.item(column)
+        return self.sums.item(column) / count if count else math.nan
+
     @inline
-    def fill(self, x: Row, is_counted: bool) -> None:
+    def fill(self, x: layouts.Row, is_counted: bool) -> None:
         """Fill a row in place. A column that has had no value yet keeps its NaN."""
         for entry in range(len(x.values)):
             j = x.feature(entry)
@@ -53,16 +111,16 @@ def _fill(means: Means, rows: Rows, counted: Mask) -> None:
         means.fill(rows.row(i), counted[i])
 
 
-def explain(numbers: Rows, refused: Integers, columns: Columns) -> dict[str, int]:
+def explain(
+    numbers: Rows, refused: Integers, names: list[str], lags: Container[str], options: Options
+) -> dict[str, int]:
     """Count the missing numbers of the rows that a kernel refused, by column, most first.
 
     Raises for a row that was refused for another reason, or if none may be missing. A lag always
     may: no cell of the row could fill it.
     """
-    gaps = np.zeros(columns.numeric_count, np.int64)
-    names, options = columns.numeric_names(), columns.options
-    allows_gaps = np.full(len(gaps), options.missing != "error")
-    allows_gaps[[names.index(name) for name in columns.lags.steps]] = True
+    gaps = np.zeros(len(names), np.int64)
+    allows_gaps = np.array([options.missing != "error" or name in lags for name in names], np.bool_)
     row, j, value = _find_fault(numbers, refused, allows_gaps, gaps)
     if row < 0:
         return {names[j]: int(gaps[j]) for j in np.argsort(-gaps, kind="stable") if gaps[j]}
@@ -73,7 +131,7 @@ def explain(numbers: Rows, refused: Integers, columns: Columns) -> dict[str, int
     elif abs(value) < (LARGEST / 1e10) ** (1 / max(options.degree, 1 + options.multiplies)):
         problem = "The activation has no value at this row's score. Bound its variable with max."
         raise InputError(problem, row=row)
-    elif names[j] in columns.lags.steps:
+    elif names[j] in lags:
         problem = f"The earlier target or forecast, {value:g}, is too large to be a feature."
         problem += " Rescale the target, or forecast fewer rows."
     else:
@@ -82,13 +140,12 @@ def explain(numbers: Rows, refused: Integers, columns: Columns) -> dict[str, int
 
 
 def notice_skips(skipped: int, count: int, gaps: dict[str, int]) -> None:
-    """Say that most of a call's rows were skipped, and for which column."""
+    """Say that some of a call's rows were skipped, and for which column."""
     share = "the row" if count == 1 else f"{skipped:,} of {count:,} rows"
-    notify(
-        f"Skipped {share} for missing numbers, most of them in column"
-        f' {quoted(max(gaps, key=gaps.__getitem__))}. Leave it out, or use `missing="mean"`.',
-        SkippedRows,
-    )
+    where = "for a missing number in" if len(gaps) == 1 else "for missing numbers, most of them in"
+    column = quoted(max(gaps, key=gaps.__getitem__))
+    remedy = 'To learn from such rows, use `missing="indicator"`.'
+    notify(f"Skipped {share} {where} column {column}. {remedy}", SkippedRows)
 
 
 @kernel

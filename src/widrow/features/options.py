@@ -1,7 +1,7 @@
 """What a user sets on a model, apart from its rule."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from itertools import islice
 from numbers import Integral
 from typing import Any
@@ -14,6 +14,10 @@ from widrow.settings import optional, switch, validate, whole
 MOST_DEGREE = 20
 MOST_LAGS = 1_000
 LONGEST_LAG = 1_000_000
+DECLARATIONS = "categorical", "hashed", "text"
+"""The options that list columns of one kind. Of two that name a column, the later counts."""
+ROLES = ("series",)
+"""The options that name one column, which is then no feature unless it is declared as one too."""
 
 
 @dataclass(frozen=True)
@@ -24,13 +28,21 @@ class Options:
     categorical: Any
     interactions: Any
     hashed: Any
-    max_levels: int
+    text: Any
+    max_levels: int | None
     lags: Any
+    series: Any
     intercept: bool
     standardize: bool
-    missing: str
+    missing: str | None
     start: Any
     frequency_weights: bool = False
+
+    @classmethod
+    def of(cls, arguments: dict[str, Any]) -> "Options":
+        """Pick them from a model's arguments. A classifier has no `lags` or `series`."""
+        given: dict[str, Any] = {"lags": (), "series": None} | arguments
+        return cls(**{option.name: given[option.name] for option in fields(cls)})
 
     def __post_init__(self) -> None:
         validate(
@@ -39,14 +51,28 @@ class Options:
             categorical=_columns,
             interactions=_pairs,
             hashed=_columns,
-            max_levels=whole(1),
+            text=_columns,
+            max_levels=optional(whole(1)),
             lags=_lags,
+            series=optional(_column),
             intercept=switch,
             standardize=switch,
-            missing=_policy,
+            missing=optional(_policy),
             start=optional(_finite_numbers),
             frequency_weights=switch,
         )
+        if self.series is not None and not self.lags:
+            raise InputError("`series` says whose `lags` a row takes. Give `lags` too.")
+
+    @property
+    def hashes(self) -> bool:
+        """Whether nearly all the features will be slots or words, of which a row has few."""
+        return bool(self.hashed or self.text)
+
+    @property
+    def imputes(self) -> bool:
+        """Whether a missing number takes its column's mean."""
+        return self.missing in ("mean", "indicator")
 
     @property
     def multiplies(self) -> bool:
@@ -55,7 +81,7 @@ class Options:
     @property
     def makes_features(self) -> bool:
         """Whether there is more to a row than its numbers and levels."""
-        return self.multiplies or bool(self.hashed or self.lags)
+        return self.multiplies or self.hashes or bool(self.lags) or self.missing == "indicator"
 
     @property
     def centres(self) -> bool:
@@ -65,15 +91,16 @@ class Options:
         beside hashed columns a learner treats all features as sparse, so it centres none.
         """
         may = self.standardize and self.intercept and self.start is None
-        return may and (self.multiplies or bool(self.hashed))
+        return may and (self.multiplies or self.hashes)
 
     @property
     def centres_products(self) -> bool:
         return self.centres and self.degree > 1
 
     def check_history(self, history: Any) -> bool:
-        if switch("history", history) and self.hashed:
-            raise InputError("`history` would hold a million weights a step for `hashed`. Drop it.")
+        if switch("history", history) and self.hashes:
+            name = "hashed" if self.hashed else "text"
+            raise InputError(f"`history` would hold too many weights a step for `{name}`. Drop it.")
         return bool(history)
 
 
@@ -84,6 +111,12 @@ def _columns(name: str, value: Any) -> tuple[str | int, ...]:
         if all(isinstance(c, str | Integral) and not isinstance(c, bool) for c in columns):
             return tuple(str(c) if isinstance(c, str) else int(c) for c in columns)
     raise InputError(f"`{name}` must list the names or positions of columns, not {value!r}.")
+
+
+def _column(name: str, value: Any) -> str | int:
+    if isinstance(value, str | Integral) and not isinstance(value, bool):
+        return _columns(name, value)[0]
+    raise InputError(f"`{name}` must be the name or position of one column, not {value!r}.")
 
 
 def _pairs(name: str, value: Any) -> tuple[tuple[str | int, ...], ...]:
@@ -104,8 +137,9 @@ def _lags(name: str, value: Any) -> tuple[int, ...]:
 
 
 def _policy(name: str, value: Any) -> Any:
-    if value not in ("skip", "mean", "error"):
-        raise InputError(f'`{name}` must be "skip", "mean" or "error", not {value!r}.')
+    if value not in ("indicator", "skip", "mean", "error"):
+        choices = '"indicator", "skip", "mean" or "error"'
+        raise InputError(f"`{name}` must be {choices}, not {value!r}.")
     return value
 
 

@@ -14,10 +14,11 @@ from widrow.errors import InputError, notify, quoted
 from widrow.io.table import MISSING, Coded, Column, Opaque, as_coded, as_numbers, is_number
 
 _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
-_FIRST_DAY, _NEVER = _EPOCH.toordinal(), -(2**63)  # the second is NumPy's NaT
+_FIRST_DAY, NEVER = _EPOCH.toordinal(), -(2**63)  # the second is NumPy's NaT
 _SAMPLE = 100
 _MICROSECOND = datetime.timedelta(microseconds=1)
-_HOUR = 3_600_000_000
+_MINUTE = 60_000_000
+_NOT_MOMENTS = datetime.time, datetime.timedelta, np.timedelta64
 _HALF_A_CENTURY = datetime.timedelta(days=50 * 365) // _MICROSECOND
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAY = r"\d{1,2}(?:st|nd|rd|th|\.)?"
@@ -82,42 +83,56 @@ def holds_dates(column: Column | None) -> bool:
     return sum(votes) > len(votes) / 2 and not any(map(_VERSION.fullmatch, cells))
 
 
-def hours_and_weekdays(
+def holds_moments(column: Column) -> bool:
+    """Whether a column is of dates proper, and not of durations or times of day."""
+    if not isinstance(column, Opaque):
+        return holds_dates(column)
+    if isinstance(cells := column.cells, Coded):
+        return not any(isinstance(cell, _NOT_MOMENTS) for cell in cells.values[:_SAMPLE])
+    return cells is not None and cells.dtype.kind == "M"
+
+
+def local_minutes(
     column: Column, name: str, orders: list[str]
-) -> tuple[Coded, Coded, list[str]]:
-    """Return both, on each date's own clock. Monday is 0.
+) -> tuple[NDArray[np.int64], list[str]]:
+    """Return the minutes since 1970 began, on each date's own clock, or `NEVER` for a missing one.
 
     `orders` of day, month and year are those that fit the column's earlier text, if it had any
     that needed one. Those that fit this text too are returned.
     """
     cells = column.cells if isinstance(column, Opaque) else as_coded(column, name)
     if isinstance(cells, Coded):
-        hours, orders = _hours(cells, name, _orders_for(column, name, orders))
-    elif cells is None or cells.dtype.kind != "M":
+        return _minutes(cells, name, _orders_for(column, name, orders))
+    if cells is None or cells.dtype.kind != "M":
         raise InputError("It must hold dates, to give an hour and a weekday.", column=name)
-    else:
-        if isinstance(column, Opaque) and column.zone:
-            from widrow.io.arrow import on_local_clock
+    if isinstance(column, Opaque) and column.zone:
+        from widrow.io.arrow import on_local_clock
 
-            cells = on_local_clock(cells, column.zone)
-        hours = cells.astype("M8[h]").view(np.int64)
-    hour, weekday = _on_calendar(hours)
-    return (
-        Coded(np.where(hours == _NEVER, 24, hour), [*range(24), None]),
-        Coded(np.where(hours == _NEVER, 7, weekday), [*range(7), None]),
-        orders,
-    )
+        cells = on_local_clock(cells, column.zone)
+    return cells.astype("M8[m]").view(np.int64), orders
 
 
-def hour_and_weekday(cell: Any, orders: list[str]) -> tuple[int, int]:
+def local_minute(cell: Any, orders: list[str]) -> int:
     """The fast path for one cell. Raise `ValueError` unless all the `orders` agree on it."""
-    if (hours := _hours_if_plain(cell)) is None:
-        day, clock, _ = _split(str(cell))
-        (start,) = {_day(day, order) for order in orders}
-        if start is None:
-            raise ValueError(cell)
-        hours = (start + clock) // _HOUR
-    return _on_calendar(hours)
+    if (minute := _minute_if_plain(cell)) is not None:
+        return minute
+    day, clock, _ = _split(str(cell))
+    (start,) = {_day(day, order) for order in orders}
+    if start is None:
+        raise ValueError(cell)
+    return (start + clock) // _MINUTE
+
+
+def first_times(column: Column, name: str, count: int) -> tuple[NDArray[np.int64], NDArray[Any]]:
+    """Return those of the first `count` cells that have a date, and numbers in the dates' order."""
+    cells = column.cells if isinstance(column, Opaque) else column
+    if isinstance(cells, Coded):
+        used, codes = np.unique(cells.codes[:count], return_inverse=True)
+        first = Coded(codes, [cells.values[code] for code in used])
+        orders = _orders_for(column, name, [])
+        cells = np.array(_microseconds(first, name, orders), "M8[us]")[codes]
+    rows = np.flatnonzero(~np.isnat(cells[:count]))
+    return rows, cells[rows].view(np.int64)
 
 
 def orders_named(letters: str) -> list[str]:
@@ -130,7 +145,7 @@ def orders_named(letters: str) -> list[str]:
 def narrow_orders(cells: Iterable[str | None], orders: list[str]) -> tuple[list[str], bool]:
     """Return those `orders` (all, if none) that read the most cells, and whether they disagree."""
     hours = {cell.partition(":")[0] + ":00" * (":" in cell) for cell in cells if cell}
-    days = [*{_split(hour)[0] for hour in hours if _hours_if_plain(hour) is None}]
+    days = [*{_split(hour)[0] for hour in hours if _minute_if_plain(hour) is None}]
     if not days:
         return orders, False
     readings = {order: [_day(day, order) for day in days] for order in orders or _candidates(days)}
@@ -154,29 +169,25 @@ def _orders_for(column: Column, name: str, earlier: list[str]) -> list[str]:
     return shared or own or earlier
 
 
-def _on_calendar(hours: Any) -> tuple[Any, Any]:
-    return hours % 24, (hours // 24 + _EPOCH.weekday()) % 7
-
-
-def _hours(column: Coded, name: str, orders: list[str]) -> tuple[NDArray[np.int64], list[str]]:
-    """Return the hours since 1970 began, on each cell's own clock."""
-    hours = [_NEVER if cell in (None, "") else _hours_if_plain(cell) for cell in column.values]
-    if None in hours:
-        cells = zip(column.values, hours, strict=True)
+def _minutes(column: Coded, name: str, orders: list[str]) -> tuple[NDArray[np.int64], list[str]]:
+    """Return the minutes since 1970 began, on each cell's own clock."""
+    minutes = [NEVER if cell in (None, "") else _minute_if_plain(cell) for cell in column.values]
+    if None in minutes:
+        cells = zip(column.values, minutes, strict=True)
         parts = [_split(str(cell)) if known is None else None for cell, known in cells]
         starts, orders = _read_days(column, parts, name, orders)
         for k, part in enumerate(parts):
-            hours[k] = hours[k] if part is None else (starts[part[0]] + part[1]) // _HOUR
-    return np.array(hours, np.int64)[column.codes], orders
+            minutes[k] = minutes[k] if part is None else (starts[part[0]] + part[1]) // _MINUTE
+    return np.array(minutes, np.int64)[column.codes], orders
 
 
-def _hours_if_plain(cell: Any) -> int | None:
+def _minute_if_plain(cell: Any) -> int | None:
     """Read a date that is an object, or is spelled in ISO's way."""
     try:
         moment = _as_written(cell)
     except ValueError:
         return None
-    return (moment.toordinal() - _FIRST_DAY) * 24 + moment.hour
+    return ((moment.toordinal() - _FIRST_DAY) * 24 + moment.hour) * 60 + moment.minute
 
 
 def _microseconds(column: Coded, name: str, orders: list[str]) -> list[int | None]:

@@ -198,7 +198,7 @@ def _from_values(cells: list[Any]) -> Column:
     try:
         column = coded_from(cells)
     except TypeError:
-        return Opaque(len(cells), "lists or other collections")
+        return Opaque(len(cells), "lists or other collections", lists=cells)
     values = [_plain(value) for value in column.values]
     known = [value for value in values if value is not None]
     if known and all(isinstance(v, _DATE_TYPES) or type(v).__name__ == "Period" for v in known):

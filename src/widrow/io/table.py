@@ -1,7 +1,8 @@
 """The one form that arrays, frames, dicts and files all take on their way to a model."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from decimal import Decimal
 from numbers import Real
@@ -25,6 +26,8 @@ class Coded:
     values: list[Any]
     is_categorical: bool = False
     """Whether the source says that these are categories, even if they are numbers."""
+    order: tuple[Any, ...] = ()
+    """The categories in the order that the source's type gives them, if it does."""
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -54,6 +57,8 @@ class Opaque:
     """The time zone of an array's dates, which it holds in UTC."""
     orders: tuple[str, ...] = ()
     """For dates as text: the orders of day, month and year that their file allows, if known."""
+    lists: list[Any] | None = None
+    """For lists and other collections: the cells."""
 
     def __len__(self) -> int:
         return self.length
@@ -90,6 +95,16 @@ class Table:
         if self.present is None:
             return self.width
         return sum(rows[0] == 0 for rows in self.present.values())
+
+    @contextmanager
+    def rows_of(self, name: str) -> Iterator[None]:
+        """Have an error at one of a column's cells name the table's row, which in dicts differs."""
+        try:
+            yield
+        except InputError as error:
+            if self.present is not None and error.row is not None:
+                error.row = int(self.present[name][error.row])
+            raise
 
     def select(self, names: Iterable[str]) -> "Table":
         columns = {name: self.columns[name] for name in names}

@@ -1,22 +1,20 @@
 """One call's rows, encoded for a model's learner, and the kernels that take them through it."""
 
-from functools import cached_property
+from dataclasses import replace
 
 import numpy as np
 
 from widrow.arrays import Floats, Integers, Mask
-from widrow.features.admission import admit
-from widrow.features.derived import with_derived
-from widrow.features.expansion import ExpandedRows
-from widrow.features.indicators import Indicators, LevelCells
-from widrow.features.missing import explain, notice_skips
-from widrow.features.numbers import numbers_of
+from widrow.features.encode import Encoding, ExpandedRows
+from widrow.features.inference import admit
+from widrow.features.missing import notice_skips
+from widrow.features.terms import Cells, Timeline
 from widrow.io.table import Table
-from widrow.models.forecast import forecast
+from widrow.models.forecast import forecast, learn_across_gaps
 from widrow.models.metrics import respond
 from widrow.models.state import State
 from widrow.rules.core.learner import learn_batch, predict_batch
-from widrow.rules.core.rows import Batch, DenseRows, Rows, SingleRows, usable
+from widrow.rules.core.rows import Batch
 
 
 class EncodedBatch:
@@ -29,6 +27,8 @@ class EncodedBatch:
         offered: Mask | None = None,
         weights: Floats | None = None,
         targets: Floats | None = None,
+        *,
+        is_fit: bool = False,
     ) -> None:
         """`offered` marks the rows that have a target and a weight. None means only to predict.
 
@@ -36,37 +36,33 @@ class EncodedBatch:
         """
         self.state, self.count, columns = state, table.length, state.columns
         self._weights = np.empty(0) if weights is None else weights
-        self._offered = np.zeros(self.count, np.bool_) if offered is None else offered
         table, features = columns.match(table), columns.features
         if offered is not None:
-            admit(columns, table)
+            table = admit(columns, table)
         if columns.features > features:
             state.resize()
-        self._forecasts = bool(columns.lags) and targets is None
-        self._warm_up = 0 if self._forecasts else columns.lags.rows_to_fill
-        table = with_derived(columns, table, targets, learns=offered is not None)
-        self._numbers = numbers_of(columns, table)
-        if columns.options.missing == "mean":
-            assert not isinstance(self._numbers, SingleRows)
-            self._numbers = state.means.filled(self._numbers, self._offered)
-        self.rows: Rows = self._numbers
-        if isinstance(self._numbers, DenseRows) and not columns.is_plain:
-            self.rows = self._expand(table, self._numbers.matrix)
+        options, features, learns = columns.options, columns.features, offered is not None
+        self.cells = Cells(table, columns.space, columns.numeric, targets, learns, is_fit)
+        self.cells.has_learned = state.head.rows > 0
+        # A penalty on products would depend on where their factors are measured from.
+        is_penalized = options.multiplies and state.rule.penalizes_products()
+        self.encoding = Encoding(
+            columns,
+            self.cells,
+            np.zeros(self.count, np.bool_) if offered is None else offered,
+            state.means,
+            may_centre=options.centres and not (is_penalized or columns.space.is_raw),
+        )
+        if columns.features > features:
+            state.resize()
+        self.rows = self.encoding.rows
+        self.forecast_only: Mask | bool = False
+        """Which rows `learn` gave a forecast, but skipped, for a missing target in their lags."""
 
-    @cached_property
+    @property
     def learned(self) -> Mask:
-        """Which rows will be learned. It costs a pass, so only new levels and labels ask."""
-        return self._offered & self.complete
-
-    @cached_property
-    def complete(self) -> Mask:
-        """Which rows have all their numbers."""
-        return usable(self._numbers, self.count)
-
-    def refused(self) -> Integers:
-        """Return the rows that a kernel would turn down."""
-        is_plain = self.rows is self._numbers
-        return np.flatnonzero(~(self.complete if is_plain else usable(self.rows, self.count)))
+        """Which rows will be learned."""
+        return self.encoding.learned
 
     def batch(self, targets: Floats, start: int = 0) -> Batch:
         """Return the rows from `start` that these targets belong to."""
@@ -77,7 +73,14 @@ class EncodedBatch:
     def learn(self, targets: Floats, start: int = 0, trace: Floats | None = None) -> Floats:
         """Learn rows and return the head's answers. `trace` takes each row's coefficients."""
         state, batch = self.state, self.batch(targets, start)
-        row = learn_batch(state.learner, batch, trace)
+        if (lags := state.columns.lags) and (line := self._line_with_gaps()):
+            rows = batch.rows = self._own_rows()
+            places = [*map(list(state.columns.numeric).index, lags.makes())]
+            self.forecast_only = has_gap = np.isnan(rows.numbers[:, places].sum(axis=1))
+            row = learn_across_gaps(state, batch, line, has_gap, trace)
+            lags.store(line)
+        else:
+            row = learn_batch(state.learner, batch, trace)
         if row < len(targets):
             error = state.rule.divergence(state.learner, batch, row)
             error.row += start
@@ -87,22 +90,25 @@ class EncodedBatch:
     def predict(self, start: int, stop: int) -> Floats:
         """Return the head's answers for these rows."""
         batch = self.batch(np.full((stop - start, len(self.state.learner.origin)), np.nan), start)
-        if self._forecasts and isinstance(batch.rows, ExpandedRows):
-            forecast(self.state, batch.rows, batch.scores)
+        if self.cells.timeline and self.cells.targets is None:
+            forecast(self.state, batch, self.cells.timeline)
         else:
             predict_batch(self.state.learner, batch)
         return self.answers(batch)
 
+    def forecast_gaps(self) -> None:
+        """After a fit, have forecasts stand in for the missing targets among the lags."""
+        if (lags := self.state.columns.lags) and (line := self._line_with_gaps()):
+            batch = self.batch(np.full((self.count, 1), np.nan))
+            forecast(self.state, replace(batch, rows=self._own_rows()), line)
+            lags.store(line)
+
     def review(self, refused: Integers) -> dict[str, int]:
-        """Raise if a refused row is bad input. Else count their missing numbers by column."""
-        gaps = self.gaps(refused)
-        if np.count_nonzero(refused >= self._warm_up) > self.count / 2:
+        """Raise if a refused row is bad input. Else count their missing numbers, with a notice."""
+        gaps, is_early = self.encoding.gaps(refused), self.cells.is_early
+        if len(refused) and (is_early is None or not is_early[refused].all()):
             notice_skips(len(refused), self.count, gaps)
         return gaps
-
-    def gaps(self, refused: Integers) -> dict[str, int]:
-        """Do as `review` does, but give no notice."""
-        return explain(self._numbers, refused, self.state.columns) if len(refused) else {}
 
     def answers(self, batch: Batch) -> Floats:
         """Turn a batch's scores into answers, and count its learned rows in the metrics."""
@@ -112,17 +118,16 @@ class EncodedBatch:
         respond(self.state.head, self.state.learner.loss, batch, answers)
         return answers
 
-    def _expand(self, table: Table, numbers: Floats) -> ExpandedRows:
-        columns, options = self.state.columns, self.state.columns.options
-        cells, features = LevelCells(columns, table), columns.features
-        if self._offered.any():
-            cells.add_features(self.learned)
-            centres = options.centres and not (
-                options.multiplies and self.state.rule.penalizes_products()
-            )
-            if centres and not (self.state.head.rows or columns.centre) and self.learned.any():
-                columns.centre = numbers[self.learned.argmax()].tolist()
-        if columns.features > features:
-            self.state.resize()
-        indicators = Indicators(columns)
-        return indicators.rows(numbers, indicators.of_table(cells))
+    def _line_with_gaps(self) -> Timeline | None:
+        """Return the lags' timeline if a missing target in it would leave rows with no forecast."""
+        columns, line = self.state.columns, self.cells.timeline
+        if line is None or columns.options.imputes or columns.keeps_gaps:
+            return None
+        is_missing = np.isnan(line.targets)
+        has_gaps = is_missing[line.places].any() or not np.isnan(line.filled[is_missing]).all()
+        return line if has_gaps else None
+
+    def _own_rows(self) -> ExpandedRows:
+        """Return the rows over a copy of their numbers, so that their gaps can still be told."""
+        assert isinstance(self.rows, ExpandedRows)
+        return replace(self.rows, numbers=self.rows.numbers.copy())

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from widrow.arrays import Floats, Mask
 from widrow.errors import InputError, quoted
-from widrow.features.levels import notice_lookalikes
+from widrow.features.one_hot import notice_lookalikes
 from widrow.features.options import Options
 from widrow.io.objects import as_column
 from widrow.io.table import Coded, Column, as_coded, is_number
@@ -25,6 +25,8 @@ from widrow.rules.newton.newton import Newton
 from widrow.rules.protocols import score_scale
 from widrow.settings import brief
 
+_OF_LAGS = "lags", "series"
+
 
 class Classifier(Model):
     """Predicts a label, of two classes or many. Classes are added as they appear.
@@ -35,7 +37,7 @@ class Classifier(Model):
         rule: How to learn. None is `Newton()`, or `ImplicitSGD()` for sparse, hashed or wide input.
         classes: Every label, if they are known in advance. Any other is then an error.
 
-    The other arguments are those of `Regressor`, but for `lags`.
+    The other arguments are those of `Regressor`, but for `lags` and `series`.
 
     >>> model = Classifier()
     >>> model.learn([1, 9, 2, 8], ["low", "high", "low", "high"]).prediction.tolist()
@@ -55,17 +57,16 @@ class Classifier(Model):
         categorical: Iterable[str | int] = (),
         interactions: Iterable[Iterable[str | int]] = (),
         hashed: Iterable[str | int] = (),
-        max_levels: int = 100,
+        text: Iterable[str | int] = (),
+        max_levels: int | None = None,
         intercept: bool = True,
         standardize: bool = True,
-        missing: str = "skip",
+        missing: str | None = None,
         start: ArrayLike | None = None,
         frequency_weights: bool = False,
         classes: Iterable[Any] | None = None,
     ) -> None:
-        columns = degree, categorical, interactions, hashed, max_levels, ()
-        options = Options(*columns, intercept, standardize, missing, start, frequency_weights)
-        super().__init__(rule, options)
+        super().__init__(rule, Options.of(locals()))
         self._listed = None if classes is None else _listed_classes(classes)
         self._loss = self.rule.start(Problem(features=0, classifies=True, most_rows=1)).loss
         if isinstance(self._loss, Poisson | Quantile):
@@ -99,7 +100,7 @@ class Classifier(Model):
 
     @property
     def settings(self) -> dict[str, Any]:
-        shared = {name: value for name, value in super().settings.items() if name != "lags"}
+        shared = {name: value for name, value in super().settings.items() if name not in _OF_LAGS}
         return shared | {"classes": self._listed and list(self._listed)}
 
     def _scores(self, X: Any) -> Floats:

@@ -1,48 +1,62 @@
-"""Predicting with lags: each row's forecast stands in for its target in the rows after it."""
+"""Predicting with lags: a row's forecast stands in for its target, where that is not known."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from widrow.arrays import Floats, Integers
+from widrow.arrays import Floats, Integers, Mask
 from widrow.errors import InputError, plural
-from widrow.features.expansion import ExpandedRows
-from widrow.jit import inline, kernel
+from widrow.features.encode import ExpandedRows
+from widrow.features.terms import Timeline
+from widrow.jit import Record, inline, kernel
 from widrow.models.state import State
-from widrow.rules.core.learner import Learner
-from widrow.rules.core.rows import DenseRow, Rows, is_usable
+from widrow.rules.core.learner import Learner, as_linear, write_coefficients
+from widrow.rules.core.rows import Batch, DenseRow, Rows, is_usable
 
 
-def forecast(state: State, rows: ExpandedRows, scores: Floats) -> None:
-    """Write each row's score, and fill in the lags that fall among these rows."""
-    columns, learner = state.columns, state.learner
-    places = [j for j, name in enumerate(columns.numeric) if name in columns.lags.steps]
-    lags = np.column_stack([places, list(columns.lags.steps.values())])
-    view = rows if learner.dense_width < 0 else WrittenOut(rows, np.zeros(learner.dense_width))
-    _forecast(learner, view, rows.numbers, lags, scores)
+def forecast(state: State, batch: Batch, line: Timeline) -> None:
+    """Score each row, and fill the timeline's gaps with the forecasts."""
+    _forecast(state.learner, *_fed_back(state, batch, line), state.columns.keeps_gaps)
 
 
-def compounded_noise(state: State, count: int) -> Floats:
-    """Return the variance that noise gives each of the next forecasts, if the first has 1.
+def learn_across_gaps(
+    state: State, batch: Batch, line: Timeline, has_gap: Mask, trace: Floats | None
+) -> int:
+    """Do as `learn_batch` does, but forecast the rows that have a gap in their lags."""
+    batch.targets = np.where(has_gap[:, None], np.nan, batch.targets)
+    learner, (batch, feedback) = state.learner, _fed_back(state, batch, line)
+    if trace is None:
+        return _learn(learner, batch, feedback, 0, len(has_gap))
+    for i in range(len(trace)):
+        if _learn(learner, batch, feedback, i, i + 1) == i:
+            return i
+        write_coefficients(as_linear(learner), trace[i])
+    return len(trace)
 
-    A forecast's error passes through the lags' weights into all the later ones.
+
+def compounded_noise(state: State, line: Timeline | None, count: int) -> Floats:
+    """Return the variance that noise gives each row's forecast, if the next one's is 1.
+
+    A forecast's error passes through the lags' weights into all the later ones of its series.
     """
     columns, lags = state.columns, state.columns.lags
-    horizon = lags.forecasts + count
-    if not lags or horizon <= (shortest := min(lags.steps.values())):
+    if lags is None or line is None:
+        return np.ones(count)
+    horizons = lags.horizons(line)
+    if (longest := horizons.max(initial=0)) < (shortest := min(lags.steps)):
         return np.ones(count)
     crossed = {name for names in columns.interactions for name in names}
-    if columns.options.degree > 1 or crossed & lags.steps.keys():
+    if columns.options.degree > 1 or crossed & lags.makes().keys():
         raise InputError(
             "With `lags` in products or `interactions`, there are intervals only as far ahead as"
             f" the shortest lag. Give at most {plural(shortest, 'row')}."
         )
-    weights = state.coefficients()[0, [1 + columns.numeric[name] for name in lags.steps]]
-    response = np.zeros(horizon)
-    _respond(np.array(list(lags.steps.values())), weights, response)
+    weights = state.coefficients()[0, [1 + columns.numeric[name] for name in lags.makes()]]
+    response = np.zeros(1 + longest)
+    _impulse_response(np.array(lags.steps), weights, response)
     with np.errstate(over="ignore"):
-        return np.cumsum(response**2)[lags.forecasts :]
+        return np.cumsum(response**2)[horizons]
 
 
 @dataclass
@@ -59,24 +73,73 @@ class WrittenOut(Rows):
         return DenseRow(self.values)
 
 
+@dataclass
+class Feedback(Record):
+    """Carries each row's forecast to the lags of later rows."""
+
+    numbers: Floats
+    """What the rows' features are built from."""
+    lags: Integers
+    """Each one's column in `numbers`, and its step."""
+    filled: Floats
+    places: Integers
+    """As in `Timeline`."""
+
+    @inline
+    def fill_lags(self, i: int) -> None:
+        for lag in self.lags:
+            earlier = self.filled[self.places[i] - lag[1]]
+            if not math.isnan(earlier):
+                self.numbers[i, lag[0]] = earlier
+
+    @inline
+    def stand_in(self, i: int, forecast: float) -> None:
+        """Fill row i's target if it is missing. With no forecast, the one before carries on."""
+        place = self.places[i]
+        if math.isnan(self.filled[place]):
+            self.filled[place] = self.filled[place - 1] if math.isnan(forecast) else forecast
+
+
+def _fed_back(state: State, batch: Batch, line: Timeline) -> tuple[Batch, Feedback]:
+    columns, lags, rows, width = (
+        state.columns,
+        state.columns.lags,
+        batch.rows,
+        state.learner.dense_width,
+    )
+    assert lags
+    assert isinstance(rows, ExpandedRows)
+    positions = np.column_stack([[*map(list(columns.numeric).index, lags.makes())], lags.steps])
+    view = rows if width < 0 else WrittenOut(rows, np.zeros(width))
+    return replace(batch, rows=view), Feedback(rows.numbers, positions, line.filled, line.places)
+
+
 @kernel
-def _forecast(
-    learner: Learner, rows: Rows, numbers: Floats, lags: Integers, scores: Floats
-) -> None:
-    """`lags` holds each one's column in `numbers`, which `rows` reads, and its step."""
-    for i in range(len(scores)):
-        for lag in lags:
-            if i >= lag[1] and not math.isnan(scores[i - lag[1], 0]):
-                numbers[i, lag[0]] = learner.loss.output(scores[i - lag[1], 0])
-        x = rows.row(i)
-        if is_usable(x):
-            learner.predict(x, scores[i])
+def _forecast(learner: Learner, batch: Batch, feedback: Feedback, takes_gaps: bool) -> None:
+    for i in range(len(batch.scores)):
+        feedback.fill_lags(i)
+        x, scores = batch.rows.row(i), batch.scores[i]
+        if takes_gaps or is_usable(x):
+            learner.predict(x, scores)
+            feedback.stand_in(i, learner.loss.output(scores[0]))
         else:
-            scores[i, 0] = math.nan
+            scores[0] = math.nan
+            feedback.stand_in(i, math.nan)
 
 
 @kernel
-def _respond(steps: Integers, weights: Floats, response: Floats) -> None:
+def _learn(learner: Learner, batch: Batch, feedback: Feedback, start: int, stop: int) -> int:
+    for i in range(start, stop):
+        feedback.fill_lags(i)
+        if not learner.step(batch, i):
+            return i
+        score = batch.scores[i, 0]
+        feedback.stand_in(i, score if math.isnan(score) else learner.loss.output(score))
+    return stop
+
+
+@kernel
+def _impulse_response(steps: Integers, weights: Floats, response: Floats) -> None:
     """Write how much of one row's error is in each row from it on."""
     response[0] = 1.0
     for i in range(1, len(response)):

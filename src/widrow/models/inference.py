@@ -7,10 +7,8 @@ from typing import Any
 import numpy as np
 
 from widrow.arrays import Floats
-from widrow.errors import InputError, quoted_list
-from widrow.features.expansion import ExpandedRows
-from widrow.features.hashing import SLOTS
-from widrow.features.presentation import contrasts, named_features
+from widrow.errors import InputError
+from widrow.features.report import contrasts, named_features, remark_on_unlisted
 from widrow.models.batch import EncodedBatch
 from widrow.models.forecast import compounded_noise
 from widrow.models.state import State
@@ -52,12 +50,8 @@ def summarize(state: State, estimates: Floats, outputs: Any, title: str) -> Summ
             found["degrees_of_freedom"] = freedom
             caveat = " ".join(_remarks(evidence, freedom, bool(np.isnan(variances).any())))
             found["noise"] = math.sqrt(noise) if evidence.has_noise else math.nan
-    if columns.hashed:
-        used = np.count_nonzero(np.atleast_2d(slots[..., :SLOTS]).any(axis=0))
-        caveat = (
-            f"Hashed: {quoted_list(columns.hashed)}. Of their {SLOTS:,} slots,"
-            f" {used:,} have a weight; none is listed. {caveat}"
-        )
+    if unlisted := remark_on_unlisted(columns, slots):
+        caveat = f"{unlisted} {caveat}"
     return Summary(
         names=names,
         estimates=estimates[..., first:].copy(),
@@ -83,7 +77,7 @@ def prediction_intervals(feed: EncodedBatch, level: float) -> tuple[Floats, Floa
     if covariance is None or learner.no_std_errors_reason():
         raise InputError(f"{rule} gives no intervals. {learner.no_std_errors_reason()}")
     reaches = [half_widths(np.empty(0), 1.0, level)]
-    growth = compounded_noise(feed.state, feed.count)
+    growth = compounded_noise(feed.state, feed.cells.timeline, feed.count)
     predict_batch(learner, batch := feed.batch(np.empty((feed.count, 1))))
     for start, part in dense_parts(batch, learner.dense_width, 1):
         rows = np.insert(part.matrix, 0, learner.constant, axis=1)
@@ -91,8 +85,7 @@ def prediction_intervals(feed: EncodedBatch, level: float) -> tuple[Floats, Floa
         variances += growth[start : start + len(rows)]
         reaches.append(half_widths(np.sqrt(noise * variances), freedom, level))
     reach = np.concatenate(reaches)
-    if isinstance(feed.rows, ExpandedRows):
-        reach[(feed.rows.levels < 0).any(axis=1)] = math.inf
+    reach[feed.encoding.is_novel()] = math.inf
     return batch.scores[:, 0] - reach, batch.scores[:, 0] + reach
 
 

@@ -6,7 +6,8 @@ import numpy as np
 
 from widrow.arrays import Floats
 from widrow.errors import NoSuchPart
-from widrow.features.presentation import named_features, present
+from widrow.features.crosses import Cross
+from widrow.features.report import named_features, present
 from widrow.models.state import State
 from widrow.rules.protocols import HasLayers, HasSupportVectors
 
@@ -19,9 +20,9 @@ def support_vectors(state: State | None) -> Floats:
     vectors = _svm(state, "support_vectors").support_vectors()
     assert state
     columns = state.columns
-    if not columns.unlisted:
-        vectors[:, list(columns.numeric.values())] += columns.centres()
-    made = {*columns.products.values(), *columns.crossed.values()}
+    if not columns.matrix_width:
+        vectors[:, list(columns.numeric.values())] += columns.numbers.centres()
+    made = {j for term in (columns.products, *columns.of_kind(Cross)) for j in term.features()}
     return vectors[:, [feature for _, feature in named_features(columns) if feature not in made]]
 
 

@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike
 
 from widrow.arrays import Floats, Mask
 from widrow.errors import InputError
-from widrow.features.lags import Lags
 from widrow.features.numbers import laid_out
 from widrow.features.options import Options
+from widrow.features.terms import Cells
 from widrow.io.table import Column, Table, as_numbers
 from widrow.models.batch import EncodedBatch
 from widrow.models.state import State
@@ -30,12 +30,15 @@ class Regressor(Model):
             dates gives two, NAME.hour and NAME.weekday.
         interactions: Pairs of columns to cross, of any kind.
         hashed: Columns of many levels, such as IDs. They share 2²⁰ weights through a hash.
-        max_levels: A column's levels past this many share one weight.
+        text: Columns of free text, or of lists of tokens, which are learned as hashed words.
+        max_levels: A column's rarer levels past this many share one weight. None suits the rule.
         lags: Adds the targets of this many rows before. `predict` then forecasts the rows that
             come next, each from the forecasts before it.
+        series: A column whose values each keep their own `lags`.
         intercept: Whether there is a bias.
         standardize: False hands the rule the raw numbers, as in the textbook.
-        missing: For a row with a missing number: "skip", use the running "mean", or "error".
+        missing: For a row with a missing number: "skip" it, use the running "mean", do that and add
+            an "indicator", or raise an "error". None skips it, unless the rule takes gaps.
         start: A gradient rule's first bias and weights, in the user's units.
         frequency_weights: Whether a sample weight counts as that many rows in the error bars. If
             not, it is the row's precision, and only the weights' ratios matter.
@@ -59,17 +62,17 @@ class Regressor(Model):
         categorical: Iterable[str | int] = (),
         interactions: Iterable[Iterable[str | int]] = (),
         hashed: Iterable[str | int] = (),
-        max_levels: int = 100,
+        text: Iterable[str | int] = (),
+        max_levels: int | None = None,
         lags: Iterable[int] = (),
+        series: str | int | None = None,
         intercept: bool = True,
         standardize: bool = True,
-        missing: str = "skip",
+        missing: str | None = None,
         start: ArrayLike | None = None,
         frequency_weights: bool = False,
     ) -> None:
-        columns = degree, categorical, interactions, hashed, max_levels, lags
-        options = Options(*columns, intercept, standardize, missing, start, frequency_weights)
-        super().__init__(rule, options)
+        super().__init__(rule, Options.of(locals()))
 
     def learn_one(self, x: Any, y: float | None) -> float:
         """Learn one row, an array or a dict. Return the prediction made before the update."""
@@ -94,17 +97,17 @@ class Regressor(Model):
         with self._scratch_lock:
             return prediction_intervals(feed, level)
 
-    def _take_as_targets(self, forecasts: Floats) -> None:
+    def _take_as_targets(self, X: Table, forecasts: Floats) -> None:
         """Let the next `predict` go on from these. It spoils the model for anything else."""
-        if self._state and (lags := self._state.columns.lags):
-            lags.extend(forecasts)
-            lags.forecasts += len(forecasts)
+        if self._state and (lags := (columns := self._state.columns).lags):
+            lags.take_forecasts(Cells(columns.match(X), columns.space, columns.numeric), forecasts)
 
     def _fitted(self, X: Table, targets: Floats) -> Floats:
         """Predict the rows of the last `fit`, each from its true lags."""
         assert self._state is not None
         state = self._state.copy()
-        state.columns.lags = Lags.start(self._options.lags)
+        if lags := state.columns.lags:
+            lags.series, lags.rows, lags.rings = {}, lags.rows[:0], lags.rings[:, :0]
         return EncodedBatch(state, X, targets=targets[:, None]).predict(0, X.length)[:, 0]
 
     def _read_targets(self, state: State, column: Column) -> tuple[Floats, Mask]:

@@ -13,7 +13,7 @@ import numpy as np
 
 from widrow.arrays import Floats, Integers, Mask
 from widrow.errors import InputError, notify, quoted_list
-from widrow.features.presentation import contrasts, named_features
+from widrow.features.report import contrasts, named_features
 from widrow.io.dates import Times, as_times
 from widrow.io.objects import as_table, like
 from widrow.io.table import Coded, Column, Opaque, Table, as_coded, no_such_column
@@ -116,13 +116,13 @@ def history(
     table: Table, features: list[str], y: Any, weights: Any, plan: Plan, **options: Any
 ) -> History:
     """`options` are a regressor's, which here only turns the columns into features."""
-    if options.get("hashed"):
-        raise InputError("`history`, `by`, `time` and `delay` don't go with `hashed`. Drop one.")
+    for name in filter(options.get, ["hashed", "text"]):
+        raise InputError(f"`history`, `by`, `time` and `delay` don't go with `{name}`. Drop one.")
     if options.get("lags") and (plan.by or plan.time or plan.delay):
         raise InputError("`lags` follow the file's rows, so they take no `by`, `time` or `delay`.")
     model = Regressor(RLS(l2=float(plan.rule.penalizes_products())), **options)
     feed, targets = model._feed(None, table.select(features), y, weights)
-    columns, refused = feed.state.columns, feed.refused()
+    columns, refused = feed.state.columns, feed.encoding.refused()
     gaps = feed.review(refused)
     times = as_times(table.columns[plan.time], plan.time) if plan.time else None
     order, starts = _sorted_by_group(table, plan.by, times)
@@ -135,7 +135,7 @@ def history(
     named = [("bias", -1), *named_features(columns)]
     shown = [j for j in range(not problem.intercept, len(named)) if combinations[j].any()]
     # A level that has yet to come, or never does, leaves the other weights as good as they were.
-    numeric = {*columns.numeric.values(), *columns.products.values()}
+    numeric = {*columns.number_features()}
     is_required = np.array([named[j][1] in numeric for j in shown], np.bool_)
     require_memory(16 * len(shown) * len(order), "This history", "Use fewer features or rows.")
     results = np.empty((1 + 2 * len(shown), len(order)))

@@ -1,7 +1,7 @@
 """One row through a kernel that is bound to fixed buffers: a microsecond, not a hundred.
 
 It takes only the rows that need nothing new. For any other (a new key, level or label, a
-missing number, a mistake) it changes nothing and returns NaN, and the model takes the
+row to skip, a mistake) it changes nothing and returns NaN, and the model takes the
 general path, which also words the errors.
 """
 
@@ -14,7 +14,7 @@ from numpy import ndarray
 
 from widrow.arrays import Floats
 from widrow.features.missing import Means
-from widrow.features.row_buffer import UNUSUAL, RowBuffer
+from widrow.features.single_row import UNUSUAL, RowBuffer
 from widrow.jit import row_kernel
 from widrow.jit.math import copy
 from widrow.models.metrics import Scorer, respond
@@ -37,6 +37,8 @@ class SingleRowPath:
         # For dense rows, then sparse ones. Each is bound on first use, which may compile it.
         self._learners: list[Callable[[Floats, float], float] | None] = [None, None]
         self._predictors: list[Callable[[], float] | None] = [None, None]
+        self._imputed: list[int] = []
+        """The present row's columns that took their means, and so add nothing to them."""
 
         self._low, self._high = state.target_range()
         self._codes = None
@@ -54,18 +56,30 @@ class SingleRowPath:
                 return nan
             is_packed = type(x) is ndarray and x.dtype is _FLOAT and x.strides == _PACKED
             if is_packed and len(x) == self._array_length:
-                return (self._learners[0] or self._bind_learner(False))(x, y)
-            is_sparse = self._buffer.load(x)
-            return (self._learners[is_sparse] or self._bind_learner(is_sparse))(_LOADED, y)
+                answer = (self._learners[0] or self._bind_learner(False))(x, y)
+            elif self._buffer.load(x, True):
+                return (self._learners[1] or self._bind_learner(True))(_LOADED, y)
+            else:
+                answer = (self._learners[0] or self._bind_learner(False))(_LOADED, y)
+            if answer == answer:
+                return answer
+            self._imputed = self._buffer.fill_gaps(self._state.means, True)
+            answer = (self._learners[0] or self._bind_learner(False))(_LOADED, y)
+            self._imputed = []
+            return answer
         except UNUSUAL:
             return nan
 
     def predict(self, x: Any) -> float:
         try:
-            is_sparse = self._buffer.load(x)
+            is_sparse = self._buffer.load(x, False)
+            predict = self._predictors[is_sparse] or self._bind_predictor(is_sparse)
+            if (answer := predict()) == answer or is_sparse:
+                return answer
+            self._buffer.fill_gaps(self._state.means, False)
+            return predict()
         except UNUSUAL:
             return nan
-        return (self._predictors[is_sparse] or self._bind_predictor(is_sparse))()
 
     def _bind_learner(self, is_sparse: bool) -> Callable[[Floats, float], float]:
         state, buffer = self._state, self._buffer
@@ -86,22 +100,25 @@ class SingleRowPath:
                 return answer_of()
 
             learn = bound
-        if state.columns.options.missing == "mean":
+        if state.columns.options.imputes:
             count = _count_row.bind(
                 state.means, buffer.sparse if is_sparse else buffer.dense, then=()
             )
 
             def learn(x: Floats, y: float) -> float:
                 if not isnan(answer := bound(x, y)):
+                    for j in self._imputed:
+                        numbers[j] = nan
                     count()
                 return answer
 
-        if lags := state.columns.lags:
-            unlagged = learn
+        if followers := buffer.followers:
+            unfollowed = learn
 
             def learn(x: Floats, y: float) -> float:
-                if not isnan(answer := unlagged(x, y)):
-                    lags.append(y)
+                if not isnan(answer := unfollowed(x, y)):
+                    for term in followers:
+                        term.learn_row(buffer.row, y)
                 return answer
 
         self._learners[is_sparse] = learn

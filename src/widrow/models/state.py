@@ -9,16 +9,16 @@ from numpy.typing import NDArray
 
 from widrow.arrays import Floats
 from widrow.errors import InputError
+from widrow.features import kinds
 from widrow.features.columns import Columns
 from widrow.features.missing import Means
 from widrow.features.options import Options
-from widrow.features.presentation import named_features
+from widrow.features.report import named_features
 from widrow.jit import Record
 from widrow.models.base import Header
 from widrow.models.labels import Labels
 from widrow.models.metrics import ClassScorer, RegressionScorer, Scorer
-from widrow.models.storage import describe_columns, restore_columns
-from widrow.persist.schema import Arrays, fill, fill_array, learned_arrays, to_arrays
+from widrow.persist.schema import Arrays, fill, learned_arrays, to_arrays
 from widrow.rules.base import Rule
 from widrow.rules.core.learner import Learner, Problem, as_linear, write_coefficients
 from widrow.rules.core.rows import LARGEST
@@ -60,6 +60,7 @@ class State:
 
     def to_file(self) -> tuple[Header, Arrays]:
         """Return the header's `state`, and the arrays. Older files lack the keys added since."""
+        columns, arrays = kinds.to_file(self.columns)
         header = {
             "rule": spelled(self.rule),
             "is_sparse": self.is_sparse,
@@ -67,13 +68,11 @@ class State:
             "rows_fitted": self.rows_fitted,
             "capacity": self.capacity,
             "labels": self.labels and self.labels.to_header(),
-            "columns": describe_columns(self.columns),
+            "columns": columns,
         }
-        arrays = to_arrays(self._records())
+        arrays |= to_arrays(self._records())
         if self.start is not None:
             arrays["start"] = self.start
-        if self.columns.lags:
-            arrays["lags"] = self.columns.lags.ring
         return header, arrays
 
     @classmethod
@@ -81,7 +80,7 @@ class State:
         """Undo `to_file`."""
         state = cls(
             rule=parse_rule(header["rule"]),
-            columns=restore_columns(header["columns"], options),
+            columns=kinds.from_file(header["columns"], arrays, options),
             labels=None if header["labels"] is None else Labels.from_header(header["labels"]),
             is_sparse=bool(header["is_sparse"]),
             start=arrays.get("start"),
@@ -90,8 +89,6 @@ class State:
             capacity=int(header["capacity"]),
         )
         fill(state._records(), arrays)
-        if state.columns.lags:
-            fill_array(state.columns.lags.ring, arrays, "lags")
         state.learner.check_state()
         return state
 
@@ -149,7 +146,8 @@ class State:
             intercept=options.intercept,
             standardize=options.standardize,
             sparse=self.is_sparse,
-            hashed=bool(options.hashed),
+            hashed=options.hashes,
+            numbers=tuple(self.columns.number_features()) if self.columns.space.is_raw else (),
             # Products measured from one row overlap more than those from the middle.
             spread=2.0 if options.centres_products else 1.0,
             start=self.start,
@@ -163,7 +161,7 @@ class State:
         options, labels = self.columns.options, self.labels
         self.columns.check_size(labels.outputs if labels else 1)
         self.learner: Learner = self.rule.start(self.problem())
-        self.means = Means.start(self.columns.numeric_count * (options.missing == "mean"))
+        self.means = Means.start(self.columns.numeric_count * options.imputes)
         self.head: Scorer = RegressionScorer.start()
         if labels:
             odds, joint = self.learner.loss.log_odds, self.learner.joint
@@ -176,8 +174,10 @@ def arranged_start(columns: Columns, outputs: int) -> Floats | None:
     if options.start is None:
         return None
     columns.check_size(outputs)
-    if columns.categories or options.hashed:
-        raise InputError("`start` needs numeric columns: levels are not known in advance.")
+    if columns.categories or options.hashes or options.missing == "indicator":
+        raise InputError(
+            "`start` needs numeric columns: levels and flags are not known in advance."
+        )
     given, order = np.atleast_2d(options.start), [j for _, j in named_features(columns)]
     places = [0] * options.intercept + [1 + j for j in order]
     if given.shape != (outputs, len(places)):

@@ -14,12 +14,14 @@ from numpy.typing import NDArray
 
 from widrow.arrays import Floats, Mask
 from widrow.errors import DivergenceError, InputError, notify, plural
-from widrow.features.admission import first_columns
+from widrow.features.inference import LONG_EMPTY, first_columns, turns_numeric
 from widrow.features.numbers import sample_weights
+from widrow.features.one_hot import MISSING, OTHER
 from widrow.features.options import Options
-from widrow.features.presentation import feature_names, present
+from widrow.features.report import feature_names, present
+from widrow.features.terms import UNLIMITED
 from widrow.io.objects import as_column, as_row, as_table
-from widrow.io.table import Column, Table
+from widrow.io.table import Column, Table, position_names
 from widrow.models import merge as merging
 from widrow.models import parts
 from widrow.models.base import BaseModel, Header
@@ -31,7 +33,7 @@ from widrow.models.state import State, arranged_start
 from widrow.optimize.result import Result
 from widrow.persist.schema import Arrays
 from widrow.rules.base import Epochs, Progress, Rule
-from widrow.rules.core.learner import LinearLearner, Nonlinear, as_linear, predict_batch
+from widrow.rules.core.learner import LinearLearner, Nonlinear, Problem, as_linear, predict_batch
 from widrow.rules.core.method_fit import fit_by
 from widrow.rules.registry import check_for_tables, chosen_rule
 from widrow.rules.sgd.implicit import ImplicitSGD
@@ -43,6 +45,9 @@ if TYPE_CHECKING:
 
 WIDE = 200
 """Past this many input columns, the default rule is the one whose cost is linear."""
+DENSE_ROOM = 2_000
+"""The features that levels may fill, under a chosen rule that pays for each at every row."""
+_PROBE = 100
 
 
 class Outcome(NamedTuple):
@@ -77,20 +82,20 @@ class Model(BaseModel[State]):
         self.rule.check_streams()
         history = self._options.check_history(history)
         feed, targets = self._feed(self._state, X, y, sample_weight)
-        state = feed.state
+        state, kept_rows = feed.state, feed.state.head.rows
         if history:
             as_linear(state.learner)
         earlier = state.head.set_aside()
         outcome = self._learn(feed, targets, history)
-        refused = np.flatnonzero(outcome.refused)
+        refused = np.flatnonzero(outcome.refused | feed.forecast_only)
         per_row, gaps, metrics = outcome.per_row, feed.review(refused), state.head.metrics()
         if outcome.trace is not None:
             trace = present(state.columns, outcome.trace)
             per_row |= {"bias": trace[..., 0], "weights": trace[..., 1:]}
         state.head.take_back(earlier)
-        # Rows that taught nothing settle no column, unless they count toward a mean or a lag.
-        has_means = self._options.missing == "mean" and feed.count and not state.columns.has_guessed
-        if state.head.rows > self.rows_seen or has_means or (state.columns.lags and feed.count):
+        # First rows that taught nothing settle no column, unless they count for a mean or a lag.
+        if state.head.rows or (feed.count and (self._options.imputes or self._options.lags)):
+            self._skipped += self.rows_seen - kept_rows
             self._state, self._single_row = state, None
         self._skipped += len(refused)
         return Run(metrics=metrics, skipped=len(refused), skipped_by_column=gaps, **per_row)
@@ -117,8 +122,8 @@ class Model(BaseModel[State]):
         count, seed = optional(whole(1))("epochs", epochs), whole(0)("seed", seed)
         plan = Epochs(count, switch("shuffle", shuffle), seed, method)
         history = self._options.check_history(history)
-        feed, given = self._feed(None, X, y, sample_weight)
-        state, refused = feed.state, feed.refused()
+        feed, given = self._feed(None, X, y, sample_weight, is_fit=True)
+        state, refused = feed.state, feed.encoding.refused()
         feed.review(refused)
         if not feed.learned.any():
             raise InputError("There is nothing to fit: no row has all its numbers and a target.")
@@ -136,6 +141,7 @@ class Model(BaseModel[State]):
             predict_batch(state.learner, batch)
         state.head.scores_first_row = True
         feed.answers(batch)
+        feed.forecast_gaps()
         self._keep_fit(state, len(refused), costs, progress, path)
         return self
 
@@ -173,7 +179,7 @@ class Model(BaseModel[State]):
     @property
     def rule(self) -> Rule:
         """The rule in use. If none was given, the first rows settle which default that is."""
-        usual = ImplicitSGD() if self._options.hashed else self._usual_rule
+        usual = ImplicitSGD() if self._options.hashes else self._usual_rule
         return self._state.rule if self._state else self._chosen or usual
 
     @property
@@ -217,12 +223,12 @@ class Model(BaseModel[State]):
 
     @property
     def input_columns(self) -> dict[str, str]:
-        """Each column that the model reads, as "numeric", "categorical", "hashed" or "date"."""
+        """Each column that the model reads, with its use, such as "numeric" or "categorical"."""
         if not self._state:
             return {}
         columns = self._state.columns
-        names = columns.numeric_names() if columns.unlisted else columns.inputs
-        return {name: columns.use_of(name) for name in names}
+        matrix = dict.fromkeys(position_names(columns.matrix_width), "numeric")
+        return matrix or dict(columns.inputs)
 
     @property
     def target_name(self) -> str | None:
@@ -336,28 +342,56 @@ class Model(BaseModel[State]):
         raise NotImplementedError
 
     def _new_state(self, table: Table) -> State:
-        is_sparse = table.is_sparse or bool(self._options.hashed)
+        is_sparse = table.is_sparse or self._options.hashes
         is_wide = is_sparse or table.first_row_width > WIDE
         rule = self._chosen or (ImplicitSGD() if is_wide else self._usual_rule)
-        columns, labels = first_columns(table, self._options), self._first_labels()
+        labels, room = self._first_labels(), UNLIMITED
+        if self._chosen and (table.matrix is None or self._options.categorical):
+            sample = rule.start(Problem(_PROBE, classifies=labels is not None, most_rows=1))
+            room = DENSE_ROOM if sample.dense_width >= 0 else UNLIMITED
+        columns = first_columns(table, self._options, room=room, is_raw=rule.takes_raw_columns)
         start = arranged_start(columns, labels.outputs if labels else 1)
         return State(rule, columns, labels, is_sparse, start)
 
     def _feed(
-        self, earlier: State | None, X: Any, y: Any, sample_weight: Any
+        self, earlier: State | None, X: Any, y: Any, sample_weight: Any, *, is_fit: bool = False
     ) -> tuple[EncodedBatch, Any]:
         """Encode a call's input for a working copy of the state."""
         table, (name, column) = as_table(X), as_column(y, "y")
         if len(column) != table.length:
             raise InputError(f"X has {table.length} rows and y has {len(column)}. Give one each.")
-        state = earlier.copy() if earlier else self._new_state(table)
+        state = self._working_state(earlier, table)
         state.target = name or state.target
         targets, offered = self._read_targets(state, column)
         weights = None if sample_weight is None else sample_weights(sample_weight, table.length)
         offered = offered if weights is None else offered & (weights > 0)
-        return EncodedBatch(
-            state, table, offered, weights, None if state.labels else targets
-        ), targets
+        lagged = None if state.labels else targets
+        return EncodedBatch(state, table, offered, weights, lagged, is_fit=is_fit), targets
+
+    def _working_state(self, earlier: State | None, table: Table) -> State:
+        """Return a copy of the state, or a new one.
+
+        A column that has held only None may turn out to be numbers. Then the first rows lacked a
+        number, and one call with all the rows would have skipped them, so they are forgotten.
+        """
+        if earlier is None:
+            return self._new_state(table)
+        columns = earlier.columns
+        if (
+            earlier.head.rows > LONG_EMPTY
+            or columns.keeps_gaps
+            or not turns_numeric(columns, table)
+        ):
+            return earlier.copy()
+        state = self._new_state(columns.match(table) if columns.is_named else table)
+        if (lags := state.columns.lags) and columns.lags:
+            vars(lags).update(vars(columns.lags.copy()))
+        return state
+
+    def _levels(self, name: str) -> list[str]:
+        """Return the levels of a categorical column that have weights of their own."""
+        term = self._state.columns.categories.get(name) if self._state else None
+        return [level for level in term.levels if level not in (MISSING, OTHER)] if term else []
 
     def _answer(self, X: Any) -> tuple[EncodedBatch, Floats]:
         table = as_table(X)
@@ -394,7 +428,7 @@ class Model(BaseModel[State]):
 
 def takes_matrix(model: Model) -> bool:
     """Whether its features go by position, or it has none yet."""
-    return model._state is None or bool(model._state.columns.unlisted)
+    return model._state is None or bool(model._state.columns.matrix_width)
 
 
 def at_model_width(model: Model, table: Table, *, grows: bool) -> Table:
@@ -403,16 +437,16 @@ def at_model_width(model: Model, table: Table, *, grows: bool) -> Table:
     A model that `grows` first gains the new features.
     """
     matrix, state = table.matrix, model._state
-    if state is not None and table.width > state.columns.unlisted:
+    if state is not None and table.width > state.columns.matrix_width:
         if grows:
             state = state.copy()
-            state.columns.unlisted = state.columns.features = table.width
+            state.columns.widen(table.width)
             state.resize()
             model._state, model._single_row = state, None
         else:
-            last = state.columns.unlisted - 1
+            last = state.columns.matrix_width - 1
             notify(f"The model's features are 0 to {last:,}, so later indices count for nothing.")
     if state is not None:
         matrix = matrix.copy()
-        matrix.resize(table.length, state.columns.unlisted)
+        matrix.resize(table.length, state.columns.matrix_width)
     return replace(table, columns={}, matrix=matrix, is_named=False)

@@ -148,7 +148,6 @@ _FIR: Keys = {
 }
 _KEYS_1_TO_2: Keys = {
     "start": "start",
-    "lags": "lags",
     "means.sums": "imputer.sums",
     "means.gaps": "imputer.missing_counts",
     "means.rows": "imputer.rows_seen",
@@ -175,12 +174,17 @@ def _from_1_to_2(header: Header, arrays: Arrays) -> tuple[Header, Arrays]:
     if "adapter.uppers" in arrays:
         arrays["adapter.uppers"] = _square(arrays["adapter.uppers"])
     state = _rekeyed(header["state"], room="capacity")
-    state |= {} if is_filter else _table_state(state)
     if not is_filter and _counted_weights(learner, header["task"]):
         header = header | {"settings": header["settings"] | {"frequency_weights": True}}
     for key in (key for key in arrays if key.endswith(("pile.totals", "optimum.totals"))):
         arrays[key] = _with_log_weights(arrays[key])
-    return header | {"state": state}, _renamed(arrays, _KEYS_1_TO_2)
+    renamed = _renamed(arrays, _KEYS_1_TO_2)
+    if not is_filter:
+        labels = state["labels"]
+        state["labels"] = labels and _rekeyed(labels, places="classes", vacant="placeholder")
+        state["columns"], rings = _as_terms(state["columns"], header["settings"], arrays)
+        renamed |= rings
+    return header | {"state": state}, renamed
 
 
 def _counted_weights(old: Arrays, task: str) -> bool:
@@ -198,12 +202,43 @@ def _with_log_weights(totals: NDArray[Any]) -> NDArray[Any]:
     return np.column_stack([totals[:, :4], np.where(is_unweighted, 0.0, np.nan)])
 
 
-def _table_state(state: Header) -> Header:
+def _as_terms(columns: Header, settings: Header, arrays: Arrays) -> tuple[Header, Arrays]:
+    """Turn version 1's one record of the columns into a list of terms, and the lags' arrays."""
     # The earliest files of version 1 lack these keys.
     absent: Header = {"dates": {}, "hashed": [], "slots": [], "interactions": [], "crossed": []}
-    columns = _rekeyed(absent | {"lags": 0} | state["columns"], unlisted="matrix_width")
-    labels = state["labels"] and _rekeyed(state["labels"], places="classes", vacant="placeholder")
-    return {"columns": columns, "labels": labels}
+    old = absent | columns
+    numeric, categories, slots = old["numeric"], old["categories"], dict(old["slots"])
+    terms: list[Header] = [
+        {"kind": "numbers", "features": [*numeric.items()], "centre": old["centre"]},
+        {"kind": "products", "features": old["products"]},
+        {"kind": "absent_keys", "is_vocabulary": True},  # an absent key was always 0
+    ]
+    rings = {}
+    if steps := settings.get("lags"):
+        terms.append({"kind": "lags", "steps": steps, "series": [["", 0]]})
+        rings = {"terms.3.rows": np.array([old["lags"]], np.int64)}
+        rings["terms.3.rings"] = np.array([[arrays["lags"]]] * 2)
+    terms += [{"kind": "date_parts", "columns": [k], "orders": v} for k, v in old["dates"].items()]
+    for name, levels in categories.items():
+        terms.append({"kind": "one_hot", "columns": [name], "levels": [*levels.items()]})
+    features = {k: {j} for k, j in numeric.items()} | {k: set[int]() for k in old["hashed"]}
+    features |= {name: {*levels.values()} for name, levels in categories.items()}
+    for names in [[name] for name in old["hashed"]] + old["interactions"]:
+        carrier = next((name for name in names if name in numeric), None)
+        term = {"columns": names, "carrier": carrier}
+        if not features.keys() >= {*names} or numeric.keys() >= {*names}:
+            continue
+        if {*names} & {*old["hashed"]}:
+            terms.append(term | {"kind": "hashed", "first_slot": slots[carrier]})
+        else:
+            first, second = map(features.__getitem__, names)
+            pairs = [[(a, b), j] for (a, b), j in old["crossed"] if a in first and b in second]
+            terms.append(term | {"kind": "cross", "pairs": pairs})
+    uses = {"date": old["dates"], "hashed": old["hashed"], "categorical": categories}
+    inputs = [[k, next((u for u in uses if k in uses[u]), "numeric")] for k in old["inputs"]]
+    kept = {key: old[key] for key in ("is_named", "interactions", "left_out")}
+    added = {"matrix_width": old["unlisted"], "room": 2**62, "is_raw": False, "roles": []}
+    return kept | added | {"inputs": inputs, "terms": terms}, rings
 
 
 def _trim_factors(old: Arrays, rule: str, room: int) -> Arrays:

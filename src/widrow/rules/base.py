@@ -42,6 +42,8 @@ class Rule:
     """Base of the rules. A subclass is a frozen dataclass of settings, listed in the registry."""
 
     takes_start: ClassVar[bool] = False
+    takes_raw_columns: ClassVar[bool] = False
+    """Whether it takes gaps as NaN, dates as numbers and free text as words, unasked."""
     takes_method: ClassVar[bool] = False
     """Whether its own `fit` follows `Epochs.method`. If not, that goes to `method_fit`."""
 

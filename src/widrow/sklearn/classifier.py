@@ -1,10 +1,9 @@
 """`Classifier`, for scikit-learn."""
 
-from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.utils import assert_all_finite
 from sklearn.utils.metaestimators import available_if
@@ -13,7 +12,6 @@ from sklearn.utils.multiclass import check_classification_targets
 from widrow.arrays import Floats
 from widrow.errors import InputError
 from widrow.models.classifier import Classifier
-from widrow.rules.base import Rule
 from widrow.sklearn.estimator import Estimator
 
 
@@ -28,43 +26,6 @@ class WidrowClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
     """
 
     _model_type = Classifier
-
-    def __init__(
-        self,
-        rule: Rule | str | None = None,
-        *,
-        degree: int = 1,
-        categorical: Iterable[str | int] = (),
-        interactions: Iterable[Iterable[str | int]] = (),
-        hashed: Iterable[str | int] = (),
-        max_levels: int = 100,
-        intercept: bool = True,
-        standardize: bool = True,
-        missing: str = "skip",
-        start: ArrayLike | None = None,
-        frequency_weights: bool = False,
-        classes: Iterable[Any] | None = None,
-        method: str | None = None,
-        epochs: int | None = None,
-        shuffle: bool = True,
-        seed: int = 0,
-    ) -> None:
-        self.rule = rule
-        self.degree = degree
-        self.categorical = categorical
-        self.interactions = interactions
-        self.hashed = hashed
-        self.max_levels = max_levels
-        self.intercept = intercept
-        self.standardize = standardize
-        self.missing = missing
-        self.start = start
-        self.frequency_weights = frequency_weights
-        self.classes = classes
-        self.method = method
-        self.epochs = epochs
-        self.shuffle = shuffle
-        self.seed = seed
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Learn these rows in order. Without `classes`, each is added as it appears."""
@@ -100,7 +61,7 @@ class WidrowClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
     @property
     def coef_(self) -> Floats:
         """A row for the second class or, with more than two, for each; if the rule has weights."""
-        return np.atleast_2d(self._coefficients("weights"))
+        return np.atleast_2d(self._column_weights())
 
     @property
     def intercept_(self) -> Floats:

@@ -7,7 +7,7 @@ from typing import Any
 
 from widrow.cli.learn import Request
 from widrow.errors import InputError, quoted
-from widrow.features.columns import date_parts
+from widrow.features.dates import date_parts
 from widrow.io.block import find_column
 from widrow.io.reader import Reader
 from widrow.io.values import Kind, as_label

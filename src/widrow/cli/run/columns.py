@@ -9,7 +9,7 @@ import numpy as np
 
 from widrow.cli.messages import say
 from widrow.errors import InputError, quoted
-from widrow.features.presentation import named_features
+from widrow.features.report import named_features
 from widrow.io.block import SAMPLE_ROWS
 from widrow.io.reader import Known, Reader
 from widrow.io.table import Coded, Table, as_coded, coded_from, is_number

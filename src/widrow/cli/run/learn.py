@@ -28,7 +28,7 @@ from widrow.cli.run.report import (
 )
 from widrow.cli.signals import Interrupted, surviving_broken_pipe, uninterrupted
 from widrow.errors import InputError, notify, plural, quoted
-from widrow.features.levels import level_name
+from widrow.features.one_hot import level_name
 from widrow.io.block import Block, concatenate
 from widrow.io.reader import Known, Reader, RowFilter
 from widrow.io.table import Coded, Opaque, Table, as_coded, as_numbers

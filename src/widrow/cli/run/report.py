@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from widrow import display
 from widrow.display import known
 from widrow.errors import InputError, plural
-from widrow.features.levels import level_name
-from widrow.features.presentation import named_features
+from widrow.features.one_hot import level_name
+from widrow.features.report import named_features
 from widrow.io.objects import as_column
 from widrow.io.table import Table, as_coded
 from widrow.models.classifier import Classifier

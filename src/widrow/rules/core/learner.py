@@ -28,6 +28,8 @@ class Problem:
     sparse: bool = False
     hashed: bool = False
     """Whether nearly all the features are slots, which few rows will ever use."""
+    numbers: tuple[int, ...] = ()
+    """If the rule `takes_raw_columns`: the features that are numbers. The rest are indicators."""
     spread: float = 1.0
     """How many times larger than usual the standardised weights are likely to be."""
     start: Floats | None = None
