@@ -72,6 +72,7 @@ SAME = {
 @pytest.fixture
 def learn(widrow, monkeypatch):
     monkeypatch.setattr(chunks, "_CHUNK", 997)  # so that blocks end everywhere
+    monkeypatch.setattr("widrow.io.csv.parse._LEAST_SCANNED", 1000)  # and take either fast path
 
     def run(content, *flags):
         Path("f.csv").write_bytes(content if isinstance(content, bytes) else content.encode())

@@ -3,16 +3,21 @@
 import csv
 import io
 import math
+import re
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.csv
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from widrow.io.arrow import as_strings
 from widrow.io.convert import Converter
+from widrow.io.csv.scan import scan
 from widrow.io.csv.tokenize import Tokens, complete_size
 from widrow.io.values import ColumnType, NumberFormat, escape_formula, unescape_formula
+from widrow.jit.kernels import forcing
 
 CELL = st.text('aé1,;" \n', max_size=5).map(str.strip)
 ROWS = st.lists(st.lists(CELL, min_size=3, max_size=3).filter(any), min_size=1, max_size=6)
@@ -69,6 +74,31 @@ def test_numbers_in_bulk_are_those_of_one_cell_at_a_time(decimal, trusts_point):
         got = table.columns["x"][row]
         assert got == expected or math.isnan(got) is math.isnan(expected) is True, cell
         assert (row in faults) == is_bad, cell
+
+
+NUMBER = st.from_regex(r"-?[0-9]{0,9}(\.[0-9]{0,9})?", fullmatch=True) | st.text(
+    "1.-e ,", max_size=3
+)
+
+
+@settings(max_examples=300)
+@given(st.lists(st.tuples(NUMBER, st.text("aé ", max_size=2), NUMBER), min_size=1, max_size=3))
+def test_the_scanner_refuses_a_chunk_or_reads_it_as_arrow_does(rows):
+    data = "".join(f"{a},{word},x,{b}\n" for a, word, b in rows).encode()
+    with forcing(compiled=True):
+        columns = scan(data, ",", ".", 4, [3, 0], [1])
+    is_short = all(
+        re.fullmatch(r"(-?\d{1,7}(\.\d{0,8})?)?", row[j]) for row in rows for j in (0, 2)
+    )
+    assert columns or not is_short
+    if columns:
+        types = {"f0": pa.float64(), "f1": pa.string(), "f3": pa.float64()}
+        names = pyarrow.csv.ReadOptions(autogenerate_column_names=True)
+        expected = pyarrow.csv.read_csv(
+            io.BytesIO(data), names, None, pyarrow.csv.ConvertOptions(column_types=types)
+        )
+        assert columns[1].to_pylist() == expected["f1"].to_pylist()
+        np.testing.assert_array_equal([columns[0], columns[3]], [expected["f0"], expected["f3"]])
 
 
 @given(st.text("'=-+@1a", max_size=4))

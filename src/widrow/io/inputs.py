@@ -140,13 +140,13 @@ class Input:
             return bool(self.stream.peek(len(magic)).startswith(magic))
 
     def read(self, most: int) -> bytes:
-        """Return some bytes, or none at the end. It waits only until there are any."""
+        """Return some bytes, or none at the end. A live pipe waits only until there are any."""
         # Python notices a signal that came just before a blocking read only once that returns.
         while not (self._has_peeked or self.is_ready(0.1)):
             pass
         self._has_peeked = False
         with self._reading():
-            return bytes(self.stream.read1(most))
+            return bytes(self.stream.read1(most) if self.is_live else self.stream.read(most))
 
     def is_at_end(self) -> bool:
         """Whether nothing is left. Of a live pipe that isn't known until a read finds nothing."""

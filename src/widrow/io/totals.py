@@ -14,7 +14,8 @@ import math
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from functools import partial
+from decimal import Decimal
+from functools import lru_cache, partial
 from itertools import islice
 from typing import NamedTuple
 
@@ -208,7 +209,7 @@ class _Finder:
         sums, averages, is_finer, is_exact = [], [], False, True
         for j in filled:
             cell, count, total, mean = cells[j], counts[j], totals[j], means[j]
-            (step, last_digit), own = _resolution(self._sample[j]), _resolution(cells[j : j + 1])[1]
+            (step, last_digit), own = _resolution(self._sample[j].tobytes()), _last_digit(cell)
             width, slack = (self._high[j] - self._low[j]) / 2, own / 2 + 1e-9 * abs(cell)
             is_doubled = count > 2 and abs(cell - 2 * self._previous[j]) <= slack
             if abs(cell - total) <= slack + last_digit * math.sqrt(count) / 2 and not is_doubled:
@@ -230,16 +231,19 @@ def _share(part: float, whole: float) -> float:
     return part / whole if part < whole else 1.0
 
 
-def _resolution(numbers: Floats) -> tuple[float, float]:
-    """Return the greatest common divisor of decimal numbers, and the size of their last digit."""
-    numbers = numbers[numbers == numbers]
-    if not (largest := np.abs(numbers).max(initial=0)):
+def _last_digit(number: float) -> float:
+    """Return 0.01 for 12.34, and 1 for any whole number."""
+    return 10.0 ** min(int(Decimal(f"{number:.13g}").as_tuple().exponent), 0)
+
+
+@lru_cache(2 * _EDGE_COLUMNS)
+def _resolution(sample: bytes) -> tuple[float, float]:
+    """Return the greatest common divisor of some decimal numbers, and their finest last digit."""
+    numbers = [number for number in np.frombuffer(sample).tolist() if number == number]
+    if not any(numbers):
         return math.inf, 1.0
-    for decimals in range(int(12 - math.log10(largest))):
-        digits = numbers * 10.0**decimals
-        if np.allclose(digits, np.rint(digits), 1e-14, 0):
-            return np.gcd.reduce(np.rint(digits).astype(np.int64)) / 10**decimals, 10.0**-decimals
-    return 1e-12 * largest, 1e-12 * largest
+    digit = max(min(map(_last_digit, numbers)), 1e-13 * max(map(abs, numbers)))
+    return digit * math.gcd(*(round(number / digit) for number in numbers)), digit
 
 
 class _Label(NamedTuple):

@@ -1,16 +1,17 @@
 """The CSV parser, which turns chunks of text into blocks of rows.
 
-The fast path is Arrow's parser, for a chunk in which every line is a well-formed row. Any other
-chunk goes through `Tokens`, which is under half as fast but knows each row's line, skips blank
-lines and comments, and finds the bad rows.
+There are two fast paths, for a chunk in which every line is a well-formed row: `scan`, and Arrow's
+parser. Any other chunk goes through `Tokens`, which is under half as fast as Arrow but knows each
+row's line, skips blank lines and comments, and finds the bad rows.
 """
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -22,12 +23,16 @@ from widrow.io.block import Block, Dialect, check_unique, located
 from widrow.io.chunks import Chunk, Chunks, count_lines
 from widrow.io.convert import WIDE, Converter
 from widrow.io.csv.rewrite import TextBlock
+from widrow.io.csv.scan import scan
 from widrow.io.csv.sniff import SAMPLE_CELLS, Layout
 from widrow.io.csv.tokenize import BAD_QUOTE, Tokens, complete_size, quote_strays
 from widrow.io.table import Coded, Table
 from widrow.io.values import MISSING_NUMBER, ColumnType, Kind, NumberFormat
 
 _COMMENT = rb"(?m)^(?:# |%)"
+_LEAST_SCANNED = 1 << 19
+"""In bytes. A small file is parsed sooner than a kernel is loaded."""
+_Parse = Callable[[bytes, Converter], dict[int, Any] | None]
 _NULLS = [spelling for word in MISSING_NUMBER for spelling in (word, word.upper(), word.title())]
 
 
@@ -91,10 +96,10 @@ class CsvSource:
     def _block(self, converter: Converter, chunk: Chunk) -> Block:
         above = self._above(chunk)
         data, line = chunk.data[len(above) :], chunk.line + above.count(b"\n")
-        data = self._layout.without_headers(data)
-        block = self._parse_fast(data, line, converter) or self._parse_general(
-            data, line, converter
-        )
+        if not (block := self._parse_fast(self._scanned, data, line, converter)):
+            data = self._layout.without_headers(data)
+            block = self._parse_fast(self._parsed_by_arrow, data, line, converter)
+        block = block or self._parse_general(data, line, converter)
         return TextBlock(
             **vars(replace(block, share_read=chunk.share_read, is_last=chunk.is_last)),
             data=chunk.data,
@@ -103,19 +108,39 @@ class CsvSource:
             decimal=converter.format.decimal or ".",
         )
 
-    def _parse_fast(self, data: bytes, line: int, converter: Converter) -> Block | None:
-        """Return None for a block in which Arrow might differ from `_parse_general`."""
-        separator, kinds, notation = self._layout.separator, converter.kinds, converter.format
-        is_unsure = not notation.point and b"." in data
-        if separator == " " or is_unsure or len(kinds) > WIDE or _has_odd_quote(data, separator):
+    def _parse_fast(
+        self, parse: _Parse, data: bytes, line: int, converter: Converter
+    ) -> Block | None:
+        """Return None for a chunk in which `parse` might differ from `_parse_general`."""
+        is_unsure = not converter.format.point and b"." in data
+        if self._layout.separator == " " or is_unsure or len(converter.kinds) > WIDE:
             return None
-        keys = {name: str(self._places[name]) for name in kinds}
-        text_type = pa.dictionary(pa.int32(), pa.string())
-        types = {keys[k]: text_type for k in kinds} | {
-            keys[k]: pa.float64() if converter.is_plain_number(k) else pa.string()
-            for k in kinds
-            if kinds[k] == "number"
-        }
+        if not (columns := parse(data, converter)):
+            return None
+        rows = len(next(iter(columns.values())))
+        table, faults = converter.table(
+            {k: columns[self._places[k]] for k in converter.kinds}, rows
+        )
+        is_sound = not (faults or _may_have_blank_row(table))
+        return Block(table, self._unit, np.arange(line, line + rows)) if is_sound else None
+
+    def _scanned(self, data: bytes, converter: Converter) -> dict[int, Any] | None:
+        numeric = [self._places[k] for k in converter.kinds if converter.is_plain_number(k)]
+        textual = [*{self._places[k] for k in converter.kinds}.difference(numeric)]
+        separator, point = self._layout.separator, converter.format.decimal or "."
+        if len(data) < _LEAST_SCANNED or not numeric or separator in f"{point}-0123456789":
+            return None
+        return scan(data, separator, point, len(self._layout.names), numeric, textual)
+
+    def _parsed_by_arrow(self, data: bytes, converter: Converter) -> dict[int, Any] | None:
+        if _has_odd_quote(data, self._layout.separator):
+            return None
+        types, coded = {}, pa.dictionary(pa.int32(), pa.string())
+        for name, kind in list(converter.kinds.items()):
+            as_text = pa.string() if kind == "number" else coded
+            types[str(self._places[name])] = (
+                pa.float64() if converter.is_plain_number(name) else as_text
+            )
         with suppress(pa.ArrowInvalid):
             parsed = pyarrow.csv.read_csv(
                 pa.BufferReader(data),
@@ -124,19 +149,17 @@ class CsvSource:
                     use_threads=False,
                     block_size=len(data) + 1,
                 ),
-                pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True),
+                pyarrow.csv.ParseOptions(delimiter=self._layout.separator, newlines_in_values=True),
                 pyarrow.csv.ConvertOptions(
                     check_utf8=False,
                     column_types=types,
                     include_columns=list(types),
                     null_values=_NULLS,
-                    decimal_point=notation.decimal or ".",
+                    decimal_point=converter.format.decimal or ".",
                 ),
             )
-            if (rows := parsed.num_rows) == count_lines(data):
-                table, faults = converter.table({k: parsed[keys[k]] for k in kinds}, rows)
-                if not (faults or _may_have_blank_row(table)):
-                    return Block(table, self._unit, np.arange(line, line + rows))
+            if parsed.num_rows == count_lines(data):
+                return {int(key): parsed[key] for key in types}
         return None
 
     def _parse_general(self, data: bytes, line: int, converter: Converter) -> Block:
