@@ -1,6 +1,7 @@
 """What a file's cells mean: totals, units, codes, dates, spellings and columns that fill late."""
 
 import io
+import json
 from decimal import Decimal
 from pathlib import Path
 
@@ -192,3 +193,42 @@ def test_a_folder_is_a_table_with_the_columns_in_its_paths(widrow, predict):
             {"ads": 2, "temp": -3, "region=N/E": 0, "region=S": 90, "year": 7}
         )
     assert widrow("predict", "m", "seed=1/parts/region=S/year=2024").out.count("\n") == 51
+
+
+def late_rows(late):
+    x = RANDOM.normal(size=6000)
+    effect = 5 * late if late.dtype == float else 5.0 * (late == "b")
+    return pd.DataFrame(
+        {"x": x, "late": pd.Series(late).mask(np.arange(6000) < 4000), "y": x + effect}
+    )
+
+
+@pytest.mark.parametrize("flags", [[], ["--batch"]])
+@pytest.mark.parametrize("form", [*WRITERS, "absent keys"])
+def test_a_column_that_fills_late_is_learned(learn, monkeypatch, form, flags):
+    def without_nulls(frame, path):
+        rows = (
+            {k: v for k, v in row.items() if v == v and v is not None}
+            for row in frame.to_dict("records")
+        )
+        Path(path).write_text("".join(json.dumps(row) + "\n" for row in rows))
+
+    monkeypatch.setitem(WRITERS, "absent keys", without_nulls)
+    found = learn(late_rows(RANDOM.normal(100, 1, 6000)), *flags, form=form).json["weights"]
+    assert found["late"] == pytest.approx(5, abs=0.05)
+    found = learn(late_rows(RANDOM.choice(["a", "b"], 6000)), *flags, form=form).json["weights"]
+    assert found["late=b"] - found["late=a"] == pytest.approx(5, abs=0.05)
+    assert list(
+        learn(late_rows(np.ones(6000)), "--ignore=late", *flags, form=form).json["weights"]
+    ) == ["x"]
+
+
+def test_a_column_that_fills_in_the_next_file_is_learned_on_resuming(learn):
+    rows = late_rows(RANDOM.normal(size=6000))
+    assert 'Left out "late"' in learn(rows[:4000]).err
+    assert learn(rows[4000:], "--resume=m").json["weights"]["late"] == pytest.approx(5, abs=0.05)
+
+
+def test_a_column_with_one_late_value_costs_no_rows(learn):
+    rows = late_rows(np.ones(6000))
+    assert learn(rows.assign(late=rows.late.where(rows.index == 4000))).json["rows"] == 6000

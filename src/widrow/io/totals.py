@@ -126,7 +126,8 @@ class _Finder:
         numbers = np.empty((len(columns), block.table.length))
         for out, column in zip(numbers, columns, strict=True):
             out[:] = column if isinstance(column, np.ndarray) else np.nan
-        numbers[np.abs(numbers) > 1e100] = np.nan
+        if numbers.size and not -1e100 < numbers.min() <= numbers.max() < 1e100:
+            numbers[np.abs(numbers) >= 1e100] = np.nan
         return numbers
 
     def _add(self, numbers: Floats) -> None:
@@ -157,7 +158,8 @@ class _Finder:
         since = self._sums.totals - (self._marks[0].totals if self._marks else 0)
         probes = [*{len(numbers) - 1, int(np.nan_to_num(np.abs(numbers[:, 0])).argmax())}]
         for size in [256] * bool(self._marks) + [rows]:  # subtotals may be every few rows
-            cells = np.nan_to_num(numbers[probes, :size])
+            cells = numbers[probes, :size]
+            cells[cells != cells] = 0
             above, slack = since[probes, None] + cells.cumsum(axis=1) - cells, 0.005 * np.abs(cells)
             is_near = np.abs(cells - above) < slack
             is_near[:, :-1] |= np.abs(cells[:, 1:] - above[:, :-1]) < slack[:, 1:]

@@ -37,6 +37,7 @@ def _number_pattern(point: str, groups: str) -> re.Pattern[str]:
 
 _NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 _ANY_NUMBER = re.compile("|".join(p.pattern for p in _NUMBER.values()), re.I | re.ASCII)
+_PLAIN_LINES = re.compile(r"(?:-?(?:0|[1-9]\d{0,14})(?:\.\d+)?(?:\n|\Z))++", re.ASCII)
 _PLAIN = {
     ".": str.maketrans("\u2212", "-", "," + _GROUP_MARKS),
     ",": str.maketrans(",\u2212", ".-", "." + _GROUP_MARKS),
@@ -88,6 +89,8 @@ class ColumnType(NamedTuple):
 
     @classmethod
     def infer(cls, name: str, cells: list[str]) -> "ColumnType":
+        if _PLAIN_LINES.fullmatch("\n".join(cells)) and not date_name_rank(name):
+            return cls("number", is_numeric=True)  # a fast path for the usual column
         kind = guess_kind(cells)
         known = [cell for cell in map(str.strip, cells) if cell.lower() not in MISSING_NUMBER]
         if kind == "date" and not holds_dates(coded_from(known)):
@@ -256,7 +259,7 @@ class NumberFormat:
 
 
 def _bare(cell: str) -> str:
-    return cell if cell[:1].isdigit() and cell[-1].isdigit() else split_unit(cell)[0]
+    return split_unit(cell)[0] if cell.strip("-.,0123456789") else cell
 
 
 def _seems_grouped(cells: set[str]) -> bool:
