@@ -18,7 +18,7 @@ from widrow.models.state import State
 from widrow.rules.base import Rule
 from widrow.rules.core.learner import Learner, LinearLearner, as_linear, predict_batch
 from widrow.rules.core.rows import Batch, DenseRows
-from widrow.rules.protocols import Moderated, score_scale, unshrunk
+from widrow.rules.protocols import Moderated, Pairwise, pairs_of, score_scale, unshrunk
 from widrow.settings import brief
 
 _PLAIN = """
@@ -32,6 +32,26 @@ _PLAIN = """
     {
         for (int k = 0; k < $outputs; k++) scores[k] = ${n}_weights_[k];
         $row
+    }
+"""
+_PAIRS = """
+    static inline void ${n}_add_(double *margins, long feature, double value)
+    {
+        for (int m = 0; m < $outputs && feature >= 0; m++)
+            margins[m] += ${n}_weights_[feature * $outputs + m] * value;
+    }
+
+    /* Each machine scores the second class of a pair. A class's score is its worst loss. */
+    static inline void ${n}_scores_($parameters, double *scores)
+    {
+        double margins[$outputs];
+        for (int m = 0; m < $outputs; m++) margins[m] = ${n}_weights_[m];
+        $row
+        for (int k = 0; k < $classes; k++) scores[k] = 0.0 * margins[0]; /* or NAN */
+        for (int m = 0; m < $outputs; m++) {
+            int loser = ${n}_pairs_[2 * m + (margins[m] <= 0)];
+            if (-fabs(margins[m]) < scores[loser]) scores[loser] = -fabs(margins[m]);
+        }
     }
 """
 _CAUTIOUS = """
@@ -95,8 +115,10 @@ class Linear:
             size = coefficients.size * (coefficients.shape[1] + 3) // 2
             check_size(size, "Use fit or `batch`, after which a model needs only its weights.")
             doubt, learner = learner.variance_roots(shift, features), learner.unmoderated()
-        scores = np.zeros((1, len(coefficients)))
+        scores = np.zeros((1, learner.outputs))
         predict_batch(unshrunk(learner), Batch(DenseRows(shift[None]), scores, np.empty(0), scores))
+        if isinstance(learner, Pairwise) and learner.pairs():
+            scores = score_scale(learner) * learner.last_decisions()[None]
         slopes = score_scale(learner) * coefficients[:, 1:][:, features]
         weights = np.column_stack([scores[0], slopes])
         return cls(shift[features[:shifted]], weights, doubt)
@@ -114,6 +136,13 @@ def add_scores(header: Header, state: State, outputs: list[int], parameters: str
     """Add `scores_`, which writes the scores of these outputs for a row."""
     features, entries = add_features(header, state)
     linear, width = Linear.of(state, features), 1 + len(features)
+    code, sink = (_PLAIN, "scores") if linear.doubt is None else (_CAUTIOUS, "z")
+    classes = len(outputs)
+    if pairs := pairs_of(state.learner):
+        header.add_list(
+            "int ${n}_pairs_[]", [str(outputs.index(k)) for pair in pairs for k in pair]
+        )
+        code, sink, outputs = _PAIRS, "margins", list(range(len(pairs)))
     if len(linear.shift):
         header.add_list("double ${n}_shift_[]", numerals(linear.shift))
     header.add_list("double ${n}_weights_[]", numerals(linear.weights[outputs].T))
@@ -121,14 +150,15 @@ def add_scores(header: Header, state: State, outputs: list[int], parameters: str
         rows, places = np.triu_indices(width)
         header.add_list("double ${n}_doubt_[]", numerals(linear.doubt[outputs][:, rows, places]))
 
-    code, sink = (_PLAIN, "scores") if linear.doubt is None else (_CAUTIOUS, "z")
     lines = [
         f"for (int j = 0; j < {repeats}; j++)\n        " * bool(repeats)
         + f"${{n}}_add_({sink}, {feature}, {value});"
         for repeats, feature, value in entries
     ]
     row = "\n    ".join(lines) or "(void)numbers;"
-    header.add(code, parameters=parameters, row=row, outputs=len(outputs), width=width)
+    header.add(
+        code, parameters=parameters, row=row, outputs=len(outputs), width=width, classes=classes
+    )
 
 
 def add_output(header: Header, loss: Loss) -> None:

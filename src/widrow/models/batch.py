@@ -89,7 +89,7 @@ class EncodedBatch:
 
     def predict(self, start: int, stop: int) -> Floats:
         """Return the head's answers for these rows."""
-        batch = self.batch(np.full((stop - start, len(self.state.learner.origin)), np.nan), start)
+        batch = self.batch(np.full((stop - start, self.state.learner.outputs), np.nan), start)
         if self.cells.timeline and self.cells.targets is None:
             forecast(self.state, batch, self.cells.timeline)
         else:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ from widrow.models.tabular import Model, Outcome
 from widrow.rules.base import Rule
 from widrow.rules.core.learner import Problem, predict_batch
 from widrow.rules.newton.newton import Newton
-from widrow.rules.protocols import score_scale
+from widrow.rules.protocols import pairs_of, score_scale
 from widrow.settings import brief
 
 _OF_LAGS = "lags", "series"
@@ -106,10 +107,11 @@ class Classifier(Model):
     def _scores(self, X: Any) -> Floats:
         """Return each row's score for the second class or, with more than two, for each."""
         feed, _ = self._answer(X)
-        batch = feed.batch(np.full((feed.count, len(feed.state.learner.origin)), np.nan))
+        batch = feed.batch(np.full((feed.count, feed.state.learner.outputs), np.nan))
         with self._scratch_lock:
             predict_batch(feed.state.learner, batch)
-        return self._by_class(feed.state, batch.scores.T).T / score_scale(feed.state.learner)
+        order = 0 if batch.scores.shape[1] == 1 else self._labels(feed.state).order()
+        return batch.scores[:, order] / score_scale(feed.state.learner)
 
     def _probabilities(self, feed: EncodedBatch, answers: Floats) -> Floats:
         return answers[:, 1:][:, self._labels(feed.state).order()]
@@ -148,9 +150,18 @@ class Classifier(Model):
         return predicted_labels(self._labels(state).places, answers[:, 0])
 
     def _by_class(self, state: State, coefficients: Floats) -> Floats:
+        if pairs := pairs_of(state.learner):
+            return _by_pair(self._labels(state).order(), pairs, coefficients)
         is_one = len(coefficients) == 1
         arranged: Floats = coefficients[0 if is_one else self._labels(state).order()]
         return arranged
+
+
+def _by_pair(order: list[int], pairs: list[tuple[int, int]], rows: Floats) -> Floats:
+    """Sort a row for each pair as the classes are sorted, each scoring its second class."""
+    machines = {pair: m for m, pair in enumerate(pairs)}
+    wanted = combinations(order, 2)
+    return np.array([rows[machines[a, b]] if a < b else -rows[machines[b, a]] for a, b in wanted])
 
 
 def _listed_classes(classes: Iterable[Any]) -> list[Any]:
@@ -217,7 +228,7 @@ def learn_labels(feed: EncodedBatch, column: Coded, history: bool) -> Outcome:
         rows, labels = slice(done, stop), _labels(feed)
         trace = None
         if history:
-            trace = np.empty((stop - done, labels.outputs, 1 + state.columns.features))
+            trace = np.empty((stop - done, len(state.learner.origin), 1 + state.columns.features))
         answers = feed.learn(targets_for(feed, column, rows), done, trace)
         return _Stretch(rows, answers, list(labels.places), trace)
 
@@ -266,7 +277,9 @@ def _assemble(feed: EncodedBatch, stretches: list[_Stretch], history: bool) -> O
     vocabulary, chosen = dict(final_place), np.full(feed.count, np.nan)
     refused, size = np.zeros(feed.count, np.bool_), max(len(labels.places), 2)
     probability = np.zeros((feed.count, size)) if state.learner.loss.log_odds else None
-    trace = np.zeros((feed.count, size, 1 + state.columns.features)) if history else None
+    pairs = pairs_of(state.learner)
+    shape = feed.count, len(pairs) or size, 1 + state.columns.features
+    trace = np.zeros(shape) if history else None
     for stretch in stretches:
         rows, answers = stretch.rows, stretch.answers
         refused[rows] = np.isnan(answers[:, 0])
@@ -284,14 +297,16 @@ def _assemble(feed: EncodedBatch, stretches: list[_Stretch], history: bool) -> O
             probability[rows][~is_answered] = np.nan
         if trace is not None and stretch.trace is not None:
             by_place = stretch.trace
-            if by_place.shape[1] == 1:
+            if by_place.shape[1] == 1 and not pairs:
                 by_place = np.concatenate([-by_place, by_place], axis=1)
             trace[rows, : by_place.shape[1]] = by_place
     per_row = {
         "prediction": predicted_labels(list(vocabulary), chosen),
         "probability": None if probability is None else probability[:, order],
     }
-    if trace is not None:
+    if trace is not None and pairs:
+        trace = _by_pair(order, pairs, trace.swapaxes(0, 1)).swapaxes(0, 1)
+    elif trace is not None:
         trace = trace[:, order] if size > 2 else trace[:, 1]
     return Outcome(refused, per_row, trace)
 

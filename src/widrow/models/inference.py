@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from widrow.models.forecast import compounded_noise
 from widrow.models.state import State
 from widrow.rules.core.learner import predict_batch
 from widrow.rules.core.rows import dense_parts
-from widrow.rules.protocols import HasCovariance, covariance_of, unshrunk
+from widrow.rules.protocols import HasCovariance, covariance_of, pairs_of, unshrunk
 from widrow.rules.rls.covariance import Covariance
 from widrow.settings import brief
 from widrow.summary import Summary, half_widths
@@ -32,6 +33,8 @@ def summarize(state: State, estimates: Floats, outputs: Any, title: str) -> Summ
     if labels:
         classes = [labels.places[k] for k in labels.order()]
         groups = [f"weight for {label}" for label in classes[len(classes) == 2 :]]
+        if pairs_of(learner):
+            groups = [f"weight for {b} against {a}" for a, b in combinations(classes, 2)]
     errors, caveat = np.full(estimates.shape, np.nan), _caveat(state)
     r_squared = learner.r_squared() if isinstance(learner, HasCovariance) else math.nan
     found: dict[str, Any] = {"r_squared": math.nan if labels else r_squared}

@@ -29,7 +29,7 @@ def support_vectors(state: State | None) -> Floats:
 def margin(state: State | None, by_class: ByClass) -> float | Floats:
     margins = _svm(state, "margin").margins()
     assert state
-    return float(margins[0]) if len(margins) == 1 else by_class(state, margins)
+    return float(margins[0]) if len(margins) == 1 else np.abs(by_class(state, margins))
 
 
 def layers(state: State | None, by_class: ByClass) -> list[tuple[Floats, Floats]]:

@@ -31,7 +31,7 @@ class SingleRowPath:
 
     def __init__(self, state: State) -> None:
         self._state, self._buffer = state, RowBuffer(state.columns)
-        self._targets = np.zeros((1, len(state.learner.origin)))
+        self._targets = np.zeros((1, state.learner.outputs))
         self._answers = np.zeros((1, state.head.answer_width))
         self._array_length = -1 if self._buffer.needs_names else state.columns.numeric_count
         # For dense rows, then sparse ones. Each is bound on first use, which may compile it.

@@ -174,6 +174,8 @@ def _from_1_to_2(header: Header, arrays: Arrays) -> tuple[Header, Arrays]:
     if "adapter.uppers" in arrays:
         arrays["adapter.uppers"] = _square(arrays["adapter.uppers"])
     state = _rekeyed(header["state"], room="capacity")
+    if header["task"] == "classify" and rule.startswith("SVM("):
+        state["rule"] = rule.removesuffix(")") + ", multiclass='ovr')"  # its only coding then
     if not is_filter and _counted_weights(learner, header["task"]):
         header = header | {"settings": header["settings"] | {"frequency_weights": True}}
     for key in (key for key in arrays if key.endswith(("pile.totals", "optimum.totals"))):

@@ -100,6 +100,21 @@ class HasSupportVectors(Protocol):
 
 
 @runtime_checkable
+class Pairwise(Protocol):
+    """May have its weights and margins for each pair of classes, and not for each class."""
+
+    def pairs(self) -> list[tuple[int, int]]:
+        """Return each pair's negative and positive class, or nothing if it has no pairs now."""
+
+    def last_decisions(self) -> Floats:
+        """Return each pair's decision value for the last row that was predicted."""
+
+
+def pairs_of(learner: Learner) -> list[tuple[int, int]]:
+    return learner.pairs() if isinstance(learner, Pairwise) else []
+
+
+@runtime_checkable
 class HasLayers(Protocol):
     def raw_layers(self) -> list[Floats]:
         """Return each layer as units × (1 + inputs), from the raw features to the scores."""

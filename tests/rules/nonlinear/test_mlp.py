@@ -106,7 +106,9 @@ def test_it_is_as_accurate_as_scikit_learns(load):
     assert (ours - theirs) / len(y) > -0.005
 
 
-@pytest.mark.parametrize(("rows", "search", "limit"), [(600, "L-BFGS", 1.3), (8000, "Adam", 1.1)])
+@pytest.mark.parametrize(
+    ("rows", "search", "limit"), [(600, "L-BFGS", 1.3), (8000, "The search", 1.1)]
+)
 def test_noisy_rows_are_not_overfitted_and_learn_goes_on_from_there(rows, search, limit):
     X, y = datasets.make_friedman1(rows + 1000, 10, noise=1, random_state=0)
     model = wd.Regressor(wd.MLP()).fit(X[:rows], 1e6 * y[:rows])
@@ -173,3 +175,19 @@ def test_a_step_that_blows_up_names_a_stable_one():
 def test_bad_settings_get_a_message(text, message):
     with pytest.raises(wd.InputError, match=message):
         wd.Regressor(text)
+
+
+@pytest.mark.parametrize("rows", [1_000, 10_000])
+def test_a_fast_wave_is_fitted_from_few_rows_or_many(rows):
+    x = np.random.default_rng(0).uniform(0, 50, rows + 500)
+    model = wd.Regressor(wd.MLP()).fit(x[:rows], np.sin(x[:rows]))
+    assert np.std(model.predict(x[rows:]) - np.sin(x[rows:])) < 0.05
+
+
+def test_a_fit_that_cannot_be_held_says_how_much_memory_it_needs(monkeypatch):
+    monkeypatch.setattr("widrow.memory.available_memory", lambda: 2e8)
+    with pytest.raises(wd.InputError, match=r"needs about [\d.]+ GB"):
+        wd.Regressor(wd.MLP((2500, 2500))).fit([1, 2, 3], [1, 2, 3])
+    wide = sparse.eye_array(20_000, format="csr")
+    with pytest.raises(wd.InputError, match=r"needs about [\d.]+ GB"):
+        wd.Regressor(wd.KernelRLS()).fit(wide, np.arange(20_000))

@@ -1,6 +1,7 @@
 """The support vector machine, against libsvm and closed forms."""
 
 import math
+from itertools import combinations
 
 import numpy as np
 import pytest
@@ -84,14 +85,70 @@ def test_the_hard_margin_is_half_the_gap_between_the_classes(kernel, angle, gap,
 
 
 @pytest.mark.parametrize("kernel", ["linear", "rbf"])
-def test_many_classes_stand_one_against_the_rest_and_probabilities_agree(kernel):
+def test_many_classes_can_stand_one_against_the_rest_and_probabilities_agree(kernel):
     X, y = noisy(600, n_classes=4, weights=[0.6, 0.2, 0.1, 0.1])
-    model = wd.Classifier(wd.SVM(kernel=kernel)).fit(X, y)
+    model = wd.Classifier(wd.SVM(kernel=kernel, multiclass="ovr")).fit(X, y)
     peer = OneVsRestClassifier(svm.SVC(kernel=kernel)).fit(X, y)
     expected = sum(dual_objective(p, 2 * (y == k) - 1) for k, p in enumerate(peer.estimators_))
     assert model.fit_result.value == pytest.approx(expected, rel=1e-4)
     assert_same(model.predict_proba(X).argmax(axis=1), model.predict(X))
     assert model.margin.shape == (4,)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_pairs_are_those_of_libsvm_and_survive_a_save(kernel, tmp_path):
+    X, y = noisy(600, n_classes=4, weights=[0.6, 0.2, 0.1, 0.1])
+    wd.Classifier(wd.SVM(kernel=kernel)).fit(X, y).save(tmp_path / "model")
+    model = wd.load(tmp_path / "model")
+    peer = svm.SVC(kernel=kernel, decision_function_shape="ovo", tol=1e-6).fit(X, y)
+    wins = np.zeros((600, 4))
+    for (a, b), decisions in zip(
+        combinations(range(4), 2), peer.decision_function(X).T, strict=True
+    ):
+        wins[np.arange(600), np.where(decisions > 0, a, b)] += 1
+    is_clear = wins.max(axis=1) == 3
+    assert is_clear.mean() > 0.9
+    assert_same(model.predict(X[is_clear]), peer.predict(X[is_clear]))
+    assert_same(model.predict_proba(X).argmax(axis=1), model.predict(X))
+    assert model.margin.shape == (6,)
+    if kernel == "linear":  # libsvm scores a pair's first class
+        assert_same(model.weights, -peer.coef_, 1e-3)
+        assert_same(model.margin, 1 / np.linalg.norm(peer.coef_, axis=1), 1e-3)
+
+
+@pytest.mark.parametrize(("verb", "least"), [("fit", 0.94), ("learn", 0.9)])
+def test_the_middle_classes_are_found(verb, least):
+    random = np.random.default_rng(0)
+    y = random.integers(0, 5, 600)
+    x, model = 4 * y + random.normal(size=600), wd.Classifier(wd.SVM())
+    getattr(model, verb)(x, y)
+    assert np.mean(model.predict(x) == y) > least
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_a_fit_of_two_classes_keeps_its_boundary_when_a_third_comes(kernel):
+    X, y = noisy(200)
+    model = wd.Classifier(wd.SVM(kernel=kernel)).fit(X, np.array(["b", "c"])[y])
+    before = model.predict(X)
+    model.learn_one(np.full(8, 3.0), "a")
+    assert np.mean(model.predict(X) == before) > 0.9
+
+
+def test_the_history_of_pairs_ends_at_the_weights():
+    X, y = noisy(60, n_classes=4)
+    model = wd.Classifier(wd.SVM())
+    assert_same(model.learn(X, np.array([*"dbca"])[y], history=True).weights[-1], model.weights)
+
+
+@pytest.mark.parametrize("rule", ["SVM()", "SVM(kernel='rbf')", "MLP()"])
+def test_rows_sorted_by_class_give_a_good_model(rule):
+    X, y = datasets.load_digits(return_X_y=True)
+    train, test = np.split(np.random.default_rng(0).permutation(len(y)), [1200])
+    train = train[np.argsort(y[train], kind="stable")]
+    train[[5, -1]] = train[[-1, 5]]
+    model = wd.Classifier(rule)
+    model.learn(X[train], y[train])
+    assert np.mean(model.predict(X[test]) == y[test]) > 0.92
 
 
 @pytest.mark.parametrize("C", [1, 100])

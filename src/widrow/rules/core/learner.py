@@ -101,6 +101,11 @@ class Learner(Record):
         return "This rule has no error bars. RLS has them, and so has Newton after a fit."
 
     @property
+    def outputs(self) -> int:
+        """The number of scores that a row gets."""
+        return len(self.origin)
+
+    @property
     def dense_width(self) -> int:
         """The number of features, if rows are to be written out in full; else -1.
 

@@ -15,10 +15,11 @@ from widrow.arrays import Floats, Integers
 from widrow.errors import DivergenceError, InputError, quoted
 from widrow.jit import inline, noinline
 from widrow.losses import Loss
+from widrow.memory import require_memory
 from widrow.persist.schema import saved
 from widrow.rules.base import Rule
 from widrow.rules.core.learner import Nonlinear, Problem
-from widrow.rules.core.rows import Batch, Row, as_dense, inner, is_usable
+from widrow.rules.core.rows import Batch, DenseRows, Row, as_dense, inner, is_usable
 from widrow.rules.core.scalers import Centred
 from widrow.rules.kernel_methods.dictionary import SparseGP
 from widrow.rules.kernel_methods.functions import (
@@ -65,17 +66,17 @@ class KernelLearner(Nonlinear):
         raise NotImplementedError
 
     @inline
-    def add_offsets(self, x: Floats, scores: Floats) -> None:
-        """Turn the posterior means into scores."""
+    def write_scores(self, x: Floats, means: Floats, scores: Floats) -> None:
+        """Turn the posterior means, which it may overwrite, into scores."""
         for k in range(len(scores)):
-            scores[k] += self.origin[k, 0]
+            scores[k] = means[k] + self.origin[k, 0]
 
     @inline
     def predict(self, x: Row, scores: Floats) -> None:
         self.gp.project(x.values)
-        for k in range(len(scores)):
-            scores[k] = self.gp.mean(k)
-        self.add_offsets(x.values, scores)
+        for k in range(len(self._g)):
+            self._g[k] = self.gp.mean(k)
+        self.write_scores(x.values, self._g, scores)
 
     @inline
     def predict_all(self, batch: Batch) -> None:
@@ -88,9 +89,9 @@ class KernelLearner(Nonlinear):
                 scores[:] = math.nan
                 continue
             gp.basis.evaluate(x.values, kernel_values)
-            for k in range(len(scores)):
-                scores[k] = inner(alphas[k, : gp.basis.size[0]], kernel_values)
-            self.add_offsets(x.values, scores)
+            for k in range(len(self._g)):
+                self._g[k] = inner(alphas[k, : gp.basis.size[0]], kernel_values)
+            self.write_scores(x.values, self._g, scores)
 
     @inline
     def is_diverging(self, x: Row, targets: Floats, gain: float, scores: Floats) -> bool:
@@ -237,6 +238,9 @@ class KernelRule(Rule):
                 f"A kernel takes up to {MOST_FEATURES:,} features, not {problem.features:,}."
                 " Use a linear `rule`, such as SVM() or ImplicitSGD()."
             )
+        stored, budget = self.budget + problem.capacity, self.budget + 1
+        cells = stored * (problem.features + 3 * problem.outputs) + 2 * budget**2
+        require_memory(8 * cells, f"A dictionary of {stored:,} rows", "Lower `budget`.")
         gamma = 1.0 if self.kernel == "linear" else self.gamma
         precision = float(not problem.standardize)
         kernel = ScaledKernel.start(self._function(), gamma or 1.0, problem.features, precision)
@@ -244,7 +248,13 @@ class KernelRule(Rule):
 
     def prepare_fit(self, learner: KernelLearner, batch: Batch) -> tuple[Floats, Floats, Integers]:
         """Scale the kernel by all rows. Return those to learn, their weights and their places."""
-        batch = as_dense(batch, learner.dense_width)
+        count, width = len(batch.scores), learner.dense_width
+        require_memory(  # the rows written out, the learned ones, and two working copies
+            8 * (4 - isinstance(batch.rows, DenseRows)) * count * width,
+            f"Fitting a kernel to {count:,} rows of {width:,} features, zeros included,",
+            "Fit a sample and learn the rest, or use a linear `rule`.",
+        )
+        batch = as_dense(batch, width)
         places, weights = batch.learnable()
         rows = batch.matrix[places]
         learner.scaler.settle(rows, weights)

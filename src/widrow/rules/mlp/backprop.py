@@ -19,6 +19,7 @@ from widrow.jit import elements, inline, noinline
 from widrow.losses import LogLoss, Loss, to_negative_gradients
 from widrow.persist.schema import saved
 from widrow.rules.core.learner import Nonlinear, Problem
+from widrow.rules.core.replay import SortedReplay
 from widrow.rules.core.rows import FEW_FEATURES, DenseRow, Row
 from widrow.rules.core.scalers import Scaler, TargetScaler, scaler_for, unstandardize_all
 from widrow.schedules import Schedule, as_schedule
@@ -52,6 +53,8 @@ class Network(Nonlinear):
     adapts: bool
     """Whether each unit finds its own step size, in place of the schedule's."""
     softmax: bool
+    negative: float
+    """The target of an output whose class the row is not."""
     scales_target: bool
     is_dense: bool
     scaler: Scaler = field(metadata=saved("scaler"))
@@ -68,6 +71,7 @@ class Network(Nonlinear):
     output_mean_squares: Floats = field(metadata=saved("output_squared_gradients"))
     counters: Floats = field(metadata=saved("counters"))
     seeds_taken, updates, updates_of_fit, max_squared_norm, max_target = elements("counters", 5)
+    replay: SortedReplay = field(metadata=saved("replay", default="fresh"))
     _widths: Integers
     _sums: Floats
     _outputs: Floats
@@ -86,7 +90,7 @@ class Network(Nonlinear):
         super().__init__(problem, loss, may_anchor=False)
         features, depth, widest = problem.features, len(widths), max(widths)
         random = np.random.default_rng(seed)
-        self.activation = activation
+        self.activation, self.negative = activation, float(loss.negative)
         self.schedule, self.adapts = as_schedule(step_size or 1.0), step_size is None
         self.softmax = problem.outputs > 1 and loss == LogLoss()
         self.scales_target = problem.standardize and loss.in_target_units and not problem.classifies
@@ -102,6 +106,7 @@ class Network(Nonlinear):
         self.mean_squares = np.zeros((depth, widest))
         self.output_mean_squares = np.zeros(problem.outputs)
         self.counters = np.zeros(5)
+        self.replay = SortedReplay(problem, is_wanted=self.adapts and not problem.hashed)
         self._widths = np.array(widths)
         self._sums, self._outputs, self._deltas = np.zeros((3, depth, widest))
         self._g = np.zeros(problem.outputs)
@@ -136,21 +141,29 @@ class Network(Nonlinear):
         self.scaler.measure(x)
         if self.scales_target:
             self.target_scaler.measure(DenseRow(targets))
-        z, g = self.scaler.standardized(x), self._g
+        z = self.scaler.standardized(x)
         squared_norm = z.energy()
         if self.seeds_taken < SEEDS and squared_norm > 0:
             blend = self.seed_blends[int(self.seeds_taken)]
             for h in range(len(blend)):
                 z.add_to(self.input_layer[h, 1:], blend[h] / math.sqrt(squared_norm))
             self.seeds_taken += 1
-        self.forward(z, g)
-        gain = weight / self.target_scaler.scale()
-        to_negative_gradients(self.loss, self.softmax, g, targets, gain)
         for target in targets:
             self.max_target = max(self.max_target, abs(target))
         self.max_squared_norm = max(self.max_squared_norm, weight * (1 + squared_norm))
+        self.train(z, targets, weight)
+        for _ in range(self.replay.observe(x, targets)):
+            earlier = self.replay.draw(self.negative)
+            self.train(self.scaler.standardized(earlier), self.replay._targets, weight)
+
+    @inline
+    def train(self, z: Row, targets: Floats, weight: float) -> None:
+        """One step of back-propagation."""
+        self.forward(z, self._g)
+        gain = weight / self.target_scaler.scale()
+        to_negative_gradients(self.loss, self.softmax, self._g, targets, gain)
         self.updates += 1
-        self.backward(z, g)
+        self.backward(z, self._g)
 
     @noinline
     def backward(self, z: Row, deltas: Floats) -> None:
@@ -220,6 +233,7 @@ class Network(Nonlinear):
         for own, layer in zip(self.layers()[1:], layers[1:], strict=True):
             own[:] = layer
         self.seeds_taken, self.updates_of_fit = SEEDS, 30 * self.rows[0]
+        self.replay.is_open = 0
 
     def stable_step(self) -> float:
         """Return a step size under which the rows so far would have been far from overshooting."""
@@ -235,12 +249,14 @@ class Network(Nonlinear):
 
     def negate_output(self, k: int) -> None:
         self.output_layer[k] *= -1
+        self.replay.negate_output()
 
     def add_class(self, k: int) -> None:
         if self.softmax and k == 2:  # scores of ∓v/2 keep the odds that v gave two classes
             self.output_layer[:2] /= 2
 
     def check_state(self) -> None:
+        self.replay.check_state()
         if not self.seeds_taken >= 0:
             raise ValueError("its count of seed rows is negative")
 

@@ -7,12 +7,14 @@ and the search for the penalty are heuristics.
 import math
 from collections import deque
 from collections.abc import Iterator
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from widrow.arrays import Floats
 from widrow.errors import InputError, notify
+from widrow.memory import require_memory
 from widrow.optimize.directions import BFGS, LimitedBFGS
 from widrow.optimize.line_search import LineSearch
 from widrow.optimize.minimize import Method
@@ -122,6 +124,12 @@ def fit(
     """A count of `epochs` or a `method` asks for one descent on all rows, so none are held out."""
     random = np.random.default_rng([seed, epochs.seed])
     size = sum(layer.size for layer in network.layers())
+    units = sum(len(layer) for layer in network.layers())
+    require_memory(  # the optimiser's history, and each unit's sum, output and δ for a pass
+        8 * 30 * size + 12 * units * min(len(batch.scores), 10_000),
+        f"Fitting an MLP of {size:,} weights",
+        "Use fewer `hidden` units, or `learn`.",
+    )
     is_small = size <= FEW_WEIGHTS and len(batch.scores) <= _MANY_ROWS
     cost = _cost(network, batch, np.float64 if is_small or epochs.method else np.float32)
     cost.l2, point = _L2S[0] if l2 is None else l2, cost.random_point(random)
@@ -130,22 +138,55 @@ def fit(
     if epochs.method is not None:
         method = Method(epochs.method, max_iterations=epochs.count, seed=epochs.seed)
         name, steps = f'`method="{method.method}"`', by_method(cost, point, method)
-    elif len(cost) > _MANY_ROWS:
-        validation, training = (cost, cost) if epochs.count else _split(cost, 0.1, random)
-        name, steps = (
-            "Adam",
-            adam(training, validation, point, epochs.count or _MOST_EPOCHS, random),
-        )
-    else:
-        if l2 is None and not epochs.count and len(cost) >= _FEW_ROWS:
-            cost.l2, point = _chosen_l2(cost, point, random)
+    elif len(cost) <= _MANY_ROWS:
         name = "BFGS" if len(point) <= FEW_WEIGHTS else "L-BFGS"
-        steps = quasi_newton(
-            cost, point, epochs.count or _MOST_ITERATIONS, 0.01, _window(cost, point)
-        )
+        steps = _on_few_rows(cost, point, l2 is None and not epochs.count, epochs.count, random)
+    elif epochs.count:
+        name, steps = "Adam", adam(cost, cost, point, epochs.count, random)
+    else:
+        name, steps = "The search", _on_many_rows(cost, point, l2 is None, random)
     for count, step in enumerate(steps, 1):
         cost.place(step.point)
         yield _progress(step, f"{name}, with l2={cost.l2:g},", count, epochs)
+
+
+def _on_few_rows(
+    cost: NetworkObjective,
+    point: Floats,
+    chooses_l2: bool,
+    most: int | None,
+    random: np.random.Generator,
+) -> Iterator[Iterate]:
+    if chooses_l2 and len(cost) >= _FEW_ROWS:
+        cost.l2, point = _chosen_l2(cost, point, random)
+    return quasi_newton(cost, point, most or _MOST_ITERATIONS, 0.01, _window(cost, point))
+
+
+def _on_many_rows(
+    cost: NetworkObjective, point: Floats, chooses_l2: bool, random: np.random.Generator
+) -> Iterator[Iterate]:
+    """Race Adam against the fit of a sample, and keep whichever suits held-out rows best.
+
+    Adam can stall on a plateau that quasi-Newton crosses, so alone it could lose by having more
+    rows. If the sample's fit is close or ahead, quasi-Newton takes it on over more of the rows.
+    """
+    validation, training = _split(cost, 0.1, random)
+    for step in adam(training, validation, point, _MOST_EPOCHS, random):
+        yield step._replace(converged=False)
+    best, sample = step.point, training.sample(np.arange(min(len(training), _MANY_ROWS)))
+    point = deque(_on_few_rows(sample, point, chooses_l2, None, random), 1)[0].point
+    least, error = validation.error(best), validation.error(point)
+    if cost.excess(error) < 1.1 * cost.excess(least):
+        more = training.sample(np.arange(min(len(training), 10 * _MANY_ROWS)))
+        more.l2 = sample.l2
+        most = int(np.clip(10 * _TRIAL_WORK / len(more) / len(point), 30, _MOST_ITERATIONS))
+        for step in chain(
+            [Iterate(point, more.value(point))], quasi_newton(more, point, most, 0.01)
+        ):
+            if (error := validation.error(step.point)) < least:
+                best, least, cost.l2 = step.point, error, more.l2
+            yield step._replace(converged=False)
+    yield Iterate(best, cost.value(best), converged=True)
 
 
 def _cost(network: Network, batch: Batch, precision: type[np.floating]) -> NetworkObjective:

@@ -8,6 +8,7 @@ from typing import Any
 from widrow.activations import Activation, Step, Tanh
 from widrow.errors import DivergenceError, InputError
 from widrow.losses import Loss, any_loss
+from widrow.memory import require_memory
 from widrow.rules.base import Epochs, Progress
 from widrow.rules.core.learner import Problem
 from widrow.rules.core.rows import Batch
@@ -72,6 +73,7 @@ class MLP(StepRule):
                 f"An MLP may have up to {MOST_WEIGHTS:,} weights, not {count:,}."
                 " Use fewer features, or fewer `hidden` units."
             )
+        require_memory(8 * count, f"An MLP of {count:,} weights", "Use fewer `hidden` units.")
         loss = problem.loss(self.loss)
         return Network(problem, loss, widths, self.activation, self.step_size, self.seed)
 

@@ -64,6 +64,12 @@ class NetworkObjective:
         part._row_shares, part._point = shares / shares.sum(), np.empty(0)
         return part
 
+    def sample(self, places: Integers) -> "NetworkObjective":
+        """Return the objective of a fit to these rows alone, in which the penalty weighs more."""
+        part = self.part(places)
+        part._total_weight *= float(self._row_shares[places].sum())
+        return part
+
     def layers(self, point: Floats) -> list[Floats]:
         """Return views of the point."""
         spans = zip(self._ends, self._ends[1:], self._shapes, strict=False)
@@ -76,6 +82,15 @@ class NetworkObjective:
         for layer, length in (first, np.linalg.norm(typical)), (last, math.sqrt(last.shape[1])):
             layer[:, 1:] = random.normal(size=layer[:, 1:].shape) / (length or 1.0)
         first[:, 1:] *= typical > 0
+        # Nguyen and Widrow's start: on few features the units are steeper, and are spread over the
+        # rows. Otherwise they are all nearly linear there, and the fit begins on a plateau.
+        units = min(len(first), len(self) / 10)
+        if (steepness := 0.4 * units ** (1 / max(np.count_nonzero(typical), 1))) > 1:
+            first[:, 1:] *= (
+                steepness / np.linalg.norm(first[:, 1:] * typical + 1e-9, axis=1)[:, None]
+            )
+            centres = self._design[random.integers(len(self), size=len(first))]
+            first[:, 0] = -(centres * first[:, 1:]).sum(axis=1)
         last[:, 0] = self._bias
         return point
 

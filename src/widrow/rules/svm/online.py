@@ -10,7 +10,7 @@ The hinge has no curvature, so the precision τ is a heuristic: |β| over a typi
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -21,8 +21,10 @@ from widrow.errors import NoSuchPart
 from widrow.jit import Element, Record, inline, noinline
 from widrow.jit.math import copy
 from widrow.losses import Loss
+from widrow.memory import require_memory
 from widrow.persist.schema import Index, saved
 from widrow.rules.core.learner import LinearLearner, Problem
+from widrow.rules.core.replay import SortedReplay
 from widrow.rules.core.rows import FEW_FEATURES, DenseRow, Row, inner
 from widrow.rules.core.scalers import Scaler, TargetScaler, scaler_for
 from widrow.rules.kernel_methods.functions import (
@@ -35,6 +37,7 @@ from widrow.rules.kernel_methods.functions import (
 )
 from widrow.rules.kernel_methods.learner import KernelLearner, KernelRule
 from widrow.rules.svm.calibration import PRIOR_SCALE, update_platt_scale
+from widrow.rules.svm.multiclass import Coding, machine_of
 
 
 @dataclass(frozen=True)
@@ -62,13 +65,25 @@ class Hinge(Record):
     calibration: Floats = field(metadata=saved("platt_scale"))
     """The Platt scale, and the curvature of the log loss in it."""
     platt_scale = Element[float]("calibration", 0)
+    coding: Coding
+    _scores: Floats
 
-    def __init__(self, problem: Problem, C: float, epsilon: float) -> None:
+    def __init__(self, problem: Problem, C: float, epsilon: float, *, in_pairs: bool) -> None:
+        self.coding = Coding(problem.outputs, in_pairs=in_pairs)
+        self._scores = np.zeros(problem.outputs)
         self.C, self.classifies = C, problem.classifies
         self.epsilon = 0.0 if problem.classifies else epsilon
         self.scales_target = problem.standardize and not problem.classifies
         self.target_scaler = TargetScaler.start()
         self.calibration = np.array([PRIOR_SCALE if problem.classifies else 1.0, 0.0])
+
+    def by_machine(self, problem: Problem) -> Problem:
+        """Return the problem with an output for each machine."""
+        return replace(problem, outputs=len(self.coding._positive) or problem.outputs)
+
+    def machines_of_new_class(self, k: int) -> slice:
+        in_pairs = self.coding.in_pairs
+        return slice(machine_of(0, k), machine_of(0, k + 1)) if in_pairs else slice(k, k + 1)
 
     @inline
     def unit(self) -> float:
@@ -98,10 +113,11 @@ class Hinge(Record):
         return size / (1.0 if self.classifies else (0.1 + self.epsilon) * self.unit())
 
     @inline
-    def observe(self, scores: Floats, targets: Floats) -> None:
+    def observe(self, decisions: Floats, targets: Floats) -> None:
         """Update the Platt scale or the targets' scale, before the row is learned."""
         if self.classifies:
-            update_platt_scale(self.calibration, scores, targets)
+            self.coding.decode(decisions, 1.0, self._scores)
+            update_platt_scale(self.calibration, self._scores, targets)
         else:
             self.target_scaler.measure(DenseRow(targets))
 
@@ -118,57 +134,93 @@ class LinearSVM(LinearLearner):
     scaler: Scaler = field(metadata=saved("scaler"))
     is_dense: bool
     weights: Floats = field(metadata=saved("weights"))
-    """Outputs × (1 + features), on the standardised features."""
+    """Machines × (1 + features), on the standardised features."""
     precisions: Floats = field(metadata=saved("precisions"))
+    centres: Floats = field(metadata=saved("pair_centres", default=0))
+    """Machines × features: the mean of a pair's support vectors, if the rows are centred."""
     vectors: Floats = field(metadata=saved("support_vectors", part=_kept))
     """The support vectors of a fit, and then a ring of the latest. Sparse rows are not kept."""
     fitted: int
     online_count: Integers = field(metadata=saved("online_support_count"))
     """How many rows have gone to the ring."""
-    _scores: Floats
+    replay: SortedReplay = field(metadata=saved("replay", default="fresh"))
+    _decisions: Floats
+    _offset: Floats
 
     def __init__(self, problem: Problem, hinge: Hinge, budget: int) -> None:
+        self.is_dense = not problem.sparse or problem.features <= FEW_FEATURES
+        self.replay = SortedReplay(problem, is_wanted=not problem.hashed)
+        problem = hinge.by_machine(problem)
         super().__init__(problem, ScaledScore())
         centre = problem.intercept and not problem.sparse
         kept = 0 if problem.sparse else problem.capacity + budget
+        require_memory(
+            8 * (2 * problem.outputs + kept) * problem.features,
+            f"An SVM of {problem.outputs:,} machines on {problem.features:,} features",
+            'Use `multiclass="ovr"`, or lower `budget`.',
+        )
         self.hinge = hinge
         self.scaler = scaler_for(problem.features, scale=problem.standardize, centre=centre)
-        self.is_dense = not problem.sparse or problem.features <= FEW_FEATURES
         self.weights, self.precisions = problem.zeros(), problem.zeros()
+        self.centres = problem.zeros(problem.features * (centre and problem.standardize))
         self.vectors = np.zeros((kept, problem.features))
         self.fitted = problem.capacity
         self.online_count = np.zeros(1, np.int64)
-        self._scores = np.zeros(problem.outputs)
+        self._decisions, self._offset = np.zeros(problem.outputs), np.zeros(self.centres.shape[1])
 
     @inline
     def predict(self, x: Row, scores: Floats) -> None:
-        z = self.scaler.standardized(x)
-        for k in range(len(scores)):
-            scores[k] = self.score(z, k) * self.hinge.platt_scale
+        self.decide(self.scaler.standardized(x))
+        self.hinge.coding.decode(self._decisions, self.hinge.platt_scale, scores)
 
     @inline
-    def score(self, z: Row, k: int) -> float:
-        return float(self.origin[k, 0] + self.weights[k, 0] + z.dot(self.weights[k, 1:]))
+    def decide(self, z: Row) -> None:
+        """Write each machine's decision value, b + w·z."""
+        w = self.weights
+        for m in range(len(w)):
+            self._decisions[m] = self.origin[m, 0] + w[m, 0] + z.dot(w[m, 1:])
 
     @inline
     def update(self, x: Row, targets: Floats, weight: float, scores: Floats) -> None:
         self.scaler.measure(x)
-        z, scores, is_support = self.scaler.standardized(x), self._scores, False
-        for k in range(len(scores)):
-            scores[k] = self.score(z, k)
-        self.hinge.observe(scores, targets)
-        for k in range(len(scores)):
-            loss = self.hinge.signed_loss(scores[k], targets[k])
-            if loss != 0:
-                self.diagonal_step(z, self.weights[k], self.precisions[k], loss, weight)
-                is_support = True
-        if is_support and len(self.vectors):
-            vector = self.vectors[
-                self.fitted + self.online_count[0] % (len(self.vectors) - self.fitted)
-            ]
-            vector[:] = 0.0
-            x.add_to(vector, 1.0)
+        z = self.scaler.standardized(x)
+        self.decide(z)
+        self.hinge.observe(self._decisions, targets)
+        if self.correct(z, targets, weight) and len(self.vectors):
+            place = self.fitted + self.online_count[0] % (len(self.vectors) - self.fitted)
+            self.vectors[place, :] = 0.0
+            x.add_to(self.vectors[place], 1.0)
             self.online_count[0] += 1
+        for _ in range(self.replay.observe(x, targets)):
+            earlier = self.scaler.standardized(self.replay.draw(-1.0))
+            self.decide(earlier)
+            self.correct(earlier, self.replay._targets, weight)
+
+    @inline
+    def correct(self, z: Row, targets: Floats, weight: float) -> bool:
+        """Step each machine that has a loss. Return whether any did."""
+        is_support = False
+        for m in range(len(self.weights)):
+            loss = self.hinge.signed_loss(self._decisions[m], self.hinge.coding.target(m, targets))
+            if loss != 0:
+                is_support = True
+                if self.hinge.coding.in_pairs and self.centres.shape[1]:
+                    self.centred_step(z.values, m, loss, weight)
+                else:
+                    self.diagonal_step(z, self.weights[m], self.precisions[m], loss, weight)
+        return is_support
+
+    @noinline
+    def centred_step(self, z: Floats, m: int, loss: float, weight: float) -> None:
+        """Step about the pair's own centre. Far from it, the bias and weights are correlated."""
+        w, centre, offset = self.weights[m], self.centres[m], self._offset
+        for j in range(len(centre)):
+            offset[j] = z[j] - centre[j]
+        w[0] += inner(centre, w[1:])
+        before = self.precisions[m, 0]
+        self.diagonal_step(DenseRow(offset), w, self.precisions[m], loss, weight)
+        w[0] -= inner(centre, w[1:])
+        DenseRow(offset).add_to(centre, 1 - before / max(self.precisions[m, 0], 1e-300))
 
     @inline
     def diagonal_step(
@@ -191,14 +243,19 @@ class LinearSVM(LinearLearner):
         self.scaler.unscale(w)
         self.scaler.unshift(w)
 
-    def set_weights(self, design: Any, betas: Floats, biases: Floats, vectors: Floats) -> None:
-        """Take a solution of the dual, on these standardised rows."""
-        self.origin[:, 0], self.weights[:, 1:] = biases, betas @ design
+    def set_machine(self, m: int, design: Any, betas: Floats, bias: float) -> None:
+        """Take a solution of machine m's dual, on these standardised rows."""
+        self.origin[m, 0], self.weights[m, 1:] = bias, betas @ design
         added = self.hinge.precision(np.abs(betas))
-        self.precisions[:] = np.column_stack([added.sum(axis=1), added @ design**2])
-        self.precisions **= 4 / 3  # undoes the power in `_variance`: a fit has no need of it
+        # The power undoes that in `_variance`, since a fit has allowed for the correlations.
+        self.precisions[m] = np.append(added.sum(), added @ design**2) ** (4 / 3)
+
+    def set_support_vectors(self, vectors: Floats) -> None:
         if len(self.vectors):
             self.vectors, self.fitted = np.vstack([vectors, self.vectors]), len(vectors)
+
+    def last_decisions(self) -> Floats:
+        return self._decisions
 
     def reference_row(self) -> Floats | None:
         return self.scaler.reference_row()
@@ -216,6 +273,13 @@ class LinearSVM(LinearLearner):
             margins: Floats = 1 / np.linalg.norm(self.weights[:, 1:], axis=1)
         return margins
 
+    def pairs(self) -> list[tuple[int, int]]:
+        return self.hinge.coding.pairs()
+
+    @property
+    def outputs(self) -> int:
+        return len(self.hinge._scores)
+
     @property
     def capacity(self) -> int:
         return self.fitted
@@ -229,17 +293,22 @@ class LinearSVM(LinearLearner):
         return True
 
     def negate_output(self, k: int) -> None:
-        self.origin[k] *= -1
-        self.weights[k] *= -1
+        self.replay.negate_output()
+        if not self.hinge.coding.in_pairs:  # the first pair's machine is right as it stands
+            self.origin[k] *= -1
+            self.weights[k] *= -1
 
     def add_class(self, k: int) -> None:
-        self.origin[k, 0] = self.loss.negative  # as every row so far would have taught it
+        new = self.hinge.machines_of_new_class(k)
+        self.weights[new] = self.precisions[new] = self.centres[new] = 0.0
+        self.origin[new, 0] = self.loss.negative  # as every row so far would have taught them
 
     def no_std_errors_reason(self) -> str:
         margin = f" Its margin is {figure(self.margins()[0])}." * (len(self.weights) == 1)
         return f"An SVM has no error bars.{margin}"
 
     def check_state(self) -> None:
+        self.replay.check_state()
         if self.online_count[0] < 0:
             raise ValueError("its count of support vectors is negative")
 
@@ -263,47 +332,79 @@ class KernelSVM(KernelLearner):
     )
     """In blocks."""
     betas: Floats = field(metadata=saved("dual_coefficients"))
-    """Outputs × fitted rows."""
+    """Outputs × fitted rows. In pairs, [j, i] is row i's β in its class's machine against j."""
+    class_sizes: Integers = field(metadata=saved("support_counts", default=0))
+    """One row: in pairs, how many of the fitted rows, which are sorted by class, each class has."""
+    replay: SortedReplay = field(metadata=saved("replay", default="fresh"))
     _kernel_values: Floats
-    _fit_scores: Floats
-    """The part of the last row's scores that came from the fit's support vectors."""
-    _scores: Floats
+    _offsets: Floats
+    """The part of the last row's decision values that came from the origin and the fit."""
 
     def __init__(self, problem: Problem, hinge: Hinge, rule: KernelRule) -> None:
-        super().__init__(problem, ScaledScore(), rule)
-        self.hinge = hinge
+        super().__init__(hinge.by_machine(problem), ScaledScore(), rule)
+        self.hinge, self.replay = hinge, SortedReplay(problem, is_wanted=True)
         self.fitted = empty_blocks(problem.capacity, problem.features)
         self.betas = np.zeros((problem.outputs, problem.capacity))
+        self.class_sizes = np.zeros((1, problem.outputs), np.int64)
         self._kernel_values = np.zeros(in_whole_blocks(problem.capacity))
-        self._fit_scores, self._scores = np.zeros(problem.outputs), np.zeros(problem.outputs)
+        self._offsets = np.zeros(len(self.origin))
 
     @noinline
-    def add_offsets(self, x: Floats, scores: Floats) -> None:
-        kernel = self.gp.basis.kernel
-        kernel.evaluate(x, self.fitted, self.betas.shape[1], self._kernel_values)
-        for k in range(len(scores)):
-            self._fit_scores[k] = inner(self.betas[k], self._kernel_values)
-            scores[k] = (
-                scores[k] + self._fit_scores[k] + self.origin[k, 0]
-            ) * self.hinge.platt_scale
+    def write_scores(self, x: Floats, means: Floats, scores: Floats) -> None:
+        self.find_offsets(x)
+        for m in range(len(means)):
+            means[m] += self._offsets[m]
+        self.hinge.coding.decode(means, self.hinge.platt_scale, scores)
+
+    @noinline
+    def find_offsets(self, x: Floats) -> None:
+        k, offsets, start = self._kernel_values, self._offsets, 0
+        self.gp.basis.kernel.evaluate(x, self.fitted, self.betas.shape[1], k)
+        for m in range(len(offsets)):
+            offsets[m] = self.origin[m, 0]
+            if not self.hinge.coding.in_pairs:
+                offsets[m] += inner(self.betas[m], k)
+        for own in range(len(self.betas) * self.hinge.coding.in_pairs):
+            stop = start + self.class_sizes[0, own]
+            for rival in range(len(self.betas)):
+                if rival != own:
+                    offsets[machine_of(own, rival)] += inner(
+                        self.betas[rival, start:stop], k[start:]
+                    )
+            start = stop
 
     @inline
     def update_posterior(self, x: Floats, targets: Floats, weight: float) -> None:
-        gp, g, scores = self.gp, self._g, self._scores
-        if gp.basis.size[0] == 0 and self.betas.shape[1]:
+        if self.gp.basis.size[0] == 0 and self.betas.shape[1]:
             self.seed_posterior()
-            gp.project(x)
-        for k in range(len(g)):
-            scores[k] = gp.mean(k) + self._fit_scores[k] + self.origin[k, 0]
-        self.hinge.observe(scores, targets)
-        for k in range(len(g)):
-            g[k] = self.hinge.signed_loss(scores[k], targets[k])
+            self.gp.project(x)
+        self.decide()
+        self.hinge.observe(self._g, targets)
+        self.correct(x, targets, weight)
+        for _ in range(self.replay.observe(DenseRow(x), targets)):
+            earlier = self.replay.draw(-1.0).values
+            self.gp.project(earlier)
+            self.find_offsets(earlier)
+            self.decide()
+            self.correct(earlier, self.replay._targets, weight)
+
+    @inline
+    def decide(self) -> None:
+        """Write each machine's decision value for the projected row to `_g`."""
+        for m in range(len(self._g)):
+            self._g[m] = self.gp.mean(m) + self._offsets[m]
+
+    @noinline
+    def correct(self, x: Floats, targets: Floats, weight: float) -> None:
+        g = self._g
+        for m in range(len(g)):
+            g[m] = self.hinge.signed_loss(g[m], self.hinge.coding.target(m, targets))
         if inner(g, g) > 0:
-            variance, precision = gp.variance(), 0.0
-            for k in range(len(g)):
-                g[k], own = self.hinge.dual_step(g[k], variance, weight)
+            variance, precision = self.gp.variance(), 0.0
+            for m in range(len(g)):
+                g[m], own = self.hinge.dual_step(g[m], variance, weight)
                 precision = max(precision, own)
-            gp.update(x, g, precision, variance)
+            self.gp.update(x, g, precision, variance)
 
     @noinline
     def seed_posterior(self) -> None:
@@ -311,23 +412,33 @@ class KernelSVM(KernelLearner):
         count, basis = self.betas.shape[1], self.gp.basis
         stride = -(-count // len(self._values))
         for i in range(0, count, stride):
-            largest = 0.0
-            for k in range(len(self._g)):
-                self._g[k], largest = 0.0, max(largest, abs(self.betas[k, i]))
+            self._g[:], largest = 0.0, 0.0
+            for k in range(len(self.betas)):
+                largest = max(largest, abs(self.betas[k, i]))
             get_row(self.fitted, i, basis._x)
             self.gp.observe(basis._x, self._g, stride * self.hinge.precision(largest))
 
-    def set_weights(self, rows: Floats, betas: Floats, biases: Floats) -> None:
-        """Take a solution of the dual. The kernel's scaling is then frozen."""
-        is_support = betas.any(axis=0)
-        self.fitted, self.betas = as_blocks(rows[is_support]), betas[:, is_support].copy()
-        self._kernel_values = np.zeros(in_whole_blocks(self.capacity))
-        self.origin[:, 0], self.next_rescale[0] = biases, 2**62
+    def set_support_vectors(self, rows: Floats, betas: Floats, classes: Integers) -> None:
+        """Keep the rows that have a β, sorted by `classes`. The kernel's scaling is then frozen."""
+        support = np.flatnonzero(betas.any(axis=0))
+        support = support[np.argsort(classes[support], kind="stable")]
+        self.fitted, self.betas = as_blocks(rows[support]), betas[:, support].copy()
+        self.class_sizes[0] = np.bincount(classes[support], minlength=len(betas))
+        self._kernel_values, self.next_rescale[0] = np.zeros(in_whole_blocks(len(support))), 2**62
 
     def expansion(self) -> tuple[Floats, Floats]:
-        rows, alphas = super().expansion()
-        fitted, betas = as_rows(self.fitted, self.capacity), np.hstack([self.betas, alphas])
-        return np.vstack([fitted, rows]), np.ascontiguousarray(betas)
+        (rows, alphas), betas = super().expansion(), self.betas
+        if pairs := self.pairs():
+            own = np.repeat(np.arange(len(betas)), self.class_sizes[0])
+            betas = np.array([betas[j] * (own == i) + betas[i] * (own == j) for i, j in pairs])
+        weights = np.ascontiguousarray(np.hstack([betas, alphas]))
+        return np.vstack([as_rows(self.fitted, self.capacity), rows]), weights
+
+    def last_decisions(self) -> Floats:
+        return self._g
+
+    def parameters(self) -> Floats:
+        return self.betas.ravel().copy()
 
     def support_vectors(self) -> Floats:
         rows = self.expansion()[0]
@@ -340,8 +451,16 @@ class KernelSVM(KernelLearner):
 
     def margins(self) -> Floats:
         rows, weights = self.expansion()
-        squares = [w @ self.kernel.weighted_sums(rows, rows, w) for w in weights]
+        used = ((rows[w != 0], w[w != 0]) for w in weights)
+        squares = [w @ self.kernel.weighted_sums(rows, rows, w) for rows, w in used]
         return np.array([square**-0.5 if square > 0 else math.inf for square in squares])
+
+    def pairs(self) -> list[tuple[int, int]]:
+        return self.hinge.coding.pairs()
+
+    @property
+    def outputs(self) -> int:
+        return len(self.hinge._scores)
 
     @property
     def capacity(self) -> int:
@@ -352,8 +471,20 @@ class KernelSVM(KernelLearner):
         return True
 
     def negate_output(self, k: int) -> None:
-        self.origin[k] *= -1
-        self.betas[k] *= -1
+        self.replay.negate_output()
+        if not self.hinge.coding.in_pairs:  # the first pair's machine is right as it stands
+            super().negate_output(k)
+            self.betas[k] *= -1
+
+    def add_class(self, k: int) -> None:
+        new = self.hinge.machines_of_new_class(k)
+        self.gp.means[new], self.origin[new, 0] = 0.0, self.loss.negative
+
+    def check_state(self) -> None:
+        super().check_state()
+        self.replay.check_state()
+        if self.class_sizes.min() < 0 or self.class_sizes.sum(dtype=float) > self.capacity:
+            raise ValueError("its classes' support vectors don't add up")
 
     def no_std_errors_reason(self) -> str:
         count = len(self.support_vectors())

@@ -5,13 +5,13 @@ kernel and by `dual_cd.py` without.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from widrow.arrays import Floats
+from widrow.arrays import Floats, Integers
 from widrow.errors import InputError
 from widrow.rules.base import Epochs, Progress
 from widrow.rules.core.learner import Problem
@@ -32,15 +32,13 @@ LEAST_WORK_LIMIT = 3e9
 _USUAL_TOLERANCE, _FINE_TOLERANCE, _POLISHING_WORK = 1e-3, 1e-10, 1e7
 
 
-class _Solution(NamedTuple):
-    """The optimum, in the targets' units."""
+class _Machine(NamedTuple):
+    """One machine at its optimum, in the targets' units."""
 
+    rows: Any
+    """The index of the rows that it learned from."""
     betas: Floats
-    """Outputs × rows."""
-    biases: Floats
-    scores: Floats
-    """Rows × outputs, as the learner gives them."""
-    progress: Progress
+    bias: float
 
 
 @dataclass(frozen=True)
@@ -57,6 +55,8 @@ class SVM(KernelRule):
             exp(-gamma·distance²), or a formula in dot, distance and gamma.
         gamma: None is one over the rows' total variance: 1/features, once they are standardised.
         epsilon: Like C, it is in standard deviations of the target, unless `standardize=False`.
+        multiclass: "ovo" has a machine for each pair of classes, and "ovr" one for each class
+            against the rest. None is "ovo", except with `hashed` columns.
         tolerance: None is 1e-3, and then as fine as a few milliseconds more can reach.
 
     >>> model = wd.Classifier(SVM(C=np.inf), standardize=False)
@@ -74,14 +74,18 @@ class SVM(KernelRule):
     epsilon: float = 0.1
     budget: int = 200
     tolerance: float | None = None
+    multiclass: str | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         fine = number("from 1e-12 to 1", lambda tolerance: 1e-12 <= tolerance <= 1)
         validate(self, C=_penalty, epsilon=not_negative, tolerance=optional(fine))
+        if self.multiclass not in (None, "ovo", "ovr"):
+            raise InputError(f'An SVM\'s `multiclass` is "ovo" or "ovr", not {self.multiclass!r}.')
 
     def start(self, problem: Problem) -> LinearSVM | KernelSVM:
-        hinge = Hinge(problem, self.C, self.epsilon)
+        in_pairs = self.multiclass == "ovo" if self.multiclass else not problem.hashed
+        hinge = Hinge(problem, self.C, self.epsilon, in_pairs=in_pairs)
         if self.kernel != "linear":
             return KernelSVM(problem, hinge, self)
         return LinearSVM(problem, hinge, self.budget)
@@ -89,7 +93,7 @@ class SVM(KernelRule):
     def fit(
         self, learner: LinearSVM | KernelSVM, batch: Batch, epochs: Epochs
     ) -> Iterator[Progress]:
-        batch.scores[:] = np.nan
+        batch.scores[:], learner.replay.is_open = np.nan, 0
         if isinstance(learner, LinearSVM):
             yield self._fit_linear(learner, batch, epochs.seed)
         else:
@@ -107,14 +111,18 @@ class SVM(KernelRule):
         means = np.zeros(features)
         if learner.constant and isinstance(design, np.ndarray):  # the same optimum, far sooner
             design -= (means := design.mean(axis=0))
-        solver = CoordinateDescent(design, seed)
-        solution = self._solve(solver, learner, batch.targets[places], weights)
-        support = places[solution.betas.any(axis=0)]
-        vectors = given.matrix[support] if learner.is_dense else np.empty(0)
-        learner.set_weights(design, solution.betas, solution.biases, vectors)
+        machines, progress = self._solve(
+            lambda rows: CoordinateDescent(design[rows], seed), learner, batch, places, weights
+        )
+        is_support = np.zeros(len(places), np.bool_)
+        for m, (rows, betas, bias) in enumerate(machines):
+            learner.set_machine(m, design[rows], betas, bias)
+            is_support[rows] |= betas != 0
+        if learner.is_dense:
+            learner.set_support_vectors(given.matrix[places[is_support]])
         learner.origin[:, 0] -= learner.weights[:, 1:] @ means
-        learner.rows[0], batch.scores[places] = len(places), solution.scores
-        return solution.progress
+        learner.rows[0] = len(places)
+        return progress
 
     def _fit_kernel(self, learner: KernelSVM, batch: Batch) -> Progress:
         rows, weights, places = self.prepare_fit(learner, batch)
@@ -123,40 +131,67 @@ class SVM(KernelRule):
                 f"An SVM with a kernel fits up to {MOST_ROWS:,} rows, not {len(rows):,}."
                 " Fit a sample, and learn the rest."
             )
-        solution = self._solve(SMO(learner.kernel, rows), learner, batch.targets[places], weights)
-        learner.set_weights(rows, solution.betas, solution.biases)
-        batch.scores[places] = solution.scores
-        return solution.progress
+        machines, progress = self._solve(
+            lambda own: SMO(learner.kernel, rows[own]), learner, batch, places, weights
+        )
+        learner.origin[:, 0], pairs = [machine.bias for machine in machines], learner.pairs()
+        classes = batch.targets[places].argmax(axis=1) * bool(pairs)
+        betas = np.zeros((learner.outputs, len(rows)))
+        for m, (own, beta, _) in enumerate(machines):
+            betas[sum(pairs[m]) - classes[own] if pairs else m, own] = beta
+        learner.set_support_vectors(rows, betas, classes)
+        return progress
 
     def _solve(
-        self, solver: Solver, learner: LinearSVM | KernelSVM, targets: Floats, weights: Floats
-    ) -> _Solution:
-        """Solve each output's dual, and set the learner's Platt scale or its targets' scale."""
-        hinge, has_bias, mean = learner.hinge, bool(learner.constant), 0.0
+        self,
+        solver_on: Callable[[Any], Solver],
+        learner: LinearSVM | KernelSVM,
+        batch: Batch,
+        places: Integers,
+        weights: Floats,
+    ) -> tuple[list[_Machine], Progress]:
+        """Solve each machine's dual, and set the learner's Platt scale or its targets' scale."""
+        hinge, has_bias, pairs = learner.hinge, bool(learner.constant), learner.pairs()
+        targets, mean = batch.targets[places], 0.0
         if not hinge.classifies:
             hinge.target_scaler.settle(targets, weights)
             mean = has_bias * hinge.target_scaler.mean()
-        unit, bounds, duals, converged = hinge.unit(), self.C * weights, [], True
-        for y in np.ascontiguousarray((targets.T - mean) / unit):
-            low, high = (np.where(hinge.classifies & (s * y < 0), 0.0, s * bounds) for s in (-1, 1))
-            duals.append(dual := Dual.start(y, low, high, hinge.epsilon, has_bias))
-            work = (LEAST_WORK_LIMIT + solver.work_limit()) / (1 if converged else len(targets.T))
+        unit, count, converged, objective = hinge.unit(), len(learner.origin), True, 0.0
+        machines, held_out, is_support = [], [], np.zeros(len(places), np.bool_)
+        for m in range(count):
+            rows = np.flatnonzero(targets[:, pairs[m]].max(axis=1) > 0) if pairs else slice(None)
+            y = (targets[rows, pairs[m][1] if pairs else m] - mean) / unit
+            if not len(y):  # both classes are listed, but have no rows
+                machines.append(_Machine(rows, y, 0.0))
+                continue
+            solver, bound = solver_on(rows), self.C * weights[rows]
+            low, high = (np.where(hinge.classifies & (s * y < 0), 0.0, s * bound) for s in (-1, 1))
+            dual = Dual.start(y, low, high, hinge.epsilon, has_bias)
+            work = (LEAST_WORK_LIMIT + solver.work_limit()) / (1 if converged else count)
             converged &= solver.solve(dual, self.tolerance or _USUAL_TOLERANCE, work)
             if converged and self.tolerance is None and len(y) <= 2_000:
-                solver.solve(dual, _FINE_TOLERANCE, _POLISHING_WORK)
+                solver.solve(dual, _FINE_TOLERANCE, _POLISHING_WORK * min(10 / count, 1))
+            machines.append(_Machine(rows, dual.beta * unit, dual.bias() * unit + mean))
+            objective += dual.objective()
+            is_support[rows] |= dual.beta != 0
+            decisions = dual.targets - dual.residuals + dual.bias()
+            if hinge.classifies:
+                held_out.append((leave_one_out_scores(solver, dual, decisions), y, weights[rows]))
+            if not pairs:
+                batch.scores[places, m] = decisions * unit + mean
 
-        biases = np.array([dual.bias() for dual in duals])
-        scores = np.column_stack([dual.targets - dual.residuals for dual in duals]) + biases
-        if hinge.classifies:
-            held_out = [leave_one_out_scores(solver, *p) for p in zip(duals, scores.T, strict=True)]
-            hinge.calibration[:] = fit_platt_scale(np.column_stack(held_out), targets, weights)
-        betas = np.array([dual.beta for dual in duals]) * unit
-        objective = sum(dual.objective() for dual in duals)
-        message = f"Solved the dual problem, with {betas.any(axis=0).sum():,} support vectors."
+        if pairs:  # the pairs are pooled, as one problem of two classes
+            scores, y, pooled = map(np.concatenate, zip(*held_out, strict=True))
+            hinge.calibration[:] = fit_platt_scale(scores[:, None], y[:, None], pooled)
+        elif hinge.classifies:
+            scores = np.column_stack([own for own, *_ in held_out])
+            hinge.calibration[:] = fit_platt_scale(scores, targets, weights)
+        batch.scores *= hinge.platt_scale
+        message = f"Solved the dual problem, with {is_support.sum():,} support vectors."
         message = message if converged else self._why_not_converged()
-        progress = Progress(objective, converged, message, notice=not converged, has_scored=True)
-        scores = (scores * unit + mean) * hinge.platt_scale
-        return _Solution(betas, biases * unit + mean, scores, progress)
+        return machines, Progress(
+            objective, converged, message, notice=not converged, has_scored=not pairs
+        )
 
     def _why_not_converged(self) -> str:
         if math.isinf(self.C):
