@@ -7,6 +7,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from contextvars import Context, ContextVar, copy_context
 from functools import cache
 from pathlib import Path
@@ -15,8 +16,8 @@ from typing import TypeVar
 T = TypeVar("T")
 R = TypeVar("R")
 _FEW_SAMPLES = 8_000
-_abandoned: ContextVar[tuple[threading.Event, ...]] = ContextVar("abandoned", default=())
-"""One event for each caller up the chain, which sets it when it stops waiting."""
+_reasons: ContextVar[tuple[Callable[[], bool], ...]] = ContextVar("reasons", default=())
+"""One test for each caller up the chain, of whether it has stopped waiting."""
 
 
 class Abandoned(BaseException):
@@ -105,12 +106,22 @@ def aside(work: Callable[[], R]) -> R:
 
 def stop_if_abandoned() -> None:
     """Raise `Abandoned` if whoever asked for this thread's work has stopped waiting for it."""
-    if any(event.is_set() for event in _abandoned.get()):
+    if any(is_over() for is_over in _reasons.get()):
         raise Abandoned
+
+
+@contextmanager
+def abandoning_if(is_over: Callable[[], bool]) -> Iterator[None]:
+    """Make each wait in `aside` raise `Abandoned` as soon as this test is true."""
+    token = _reasons.set((*_reasons.get(), is_over))
+    try:
+        yield
+    finally:
+        _reasons.reset(token)
 
 
 def _context(is_over: threading.Event) -> Context:
     """Return the caller's context, which has `np.errstate`, for use in another thread."""
     context = copy_context()
-    context.run(_abandoned.set, (*_abandoned.get(), is_over))
+    context.run(_reasons.set, (*_reasons.get(), is_over.is_set))
     return context

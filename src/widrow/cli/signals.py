@@ -6,6 +6,7 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from types import FrameType
 from typing import Any
 
 _pending: list[int] = []
@@ -50,21 +51,42 @@ def uninterrupted() -> Iterator[None]:
     _raise_if_free()
 
 
-def _on_signal(number: int, _: object) -> None:
+@contextmanager
+def unless_compiling() -> Iterator[None]:
+    """Within `uninterrupted`, let a signal end the wait for a compiler.
+
+    The block must change nothing if it raises.
+    """
+    from widrow.threads import Abandoned, abandoning_if
+
+    try:
+        with abandoning_if(lambda: bool(_pending)):
+            yield
+    except Abandoned:
+        _holds.append(None)  # for good, as below
+        raise Interrupted(_pending[0]) from None
+
+
+def _on_signal(number: int, frame: FrameType | None) -> None:
     _pending.append(number)
-    _raise_if_free()
+    while frame and frame.f_code is not _on_discarded.__code__:
+        frame = frame.f_back
+    if frame:  # an exception would be discarded here too
+        threading.Timer(0.01, _resend, [number]).start()
+    else:
+        _raise_if_free()
 
 
 def _on_discarded(report: Any) -> None:
     """Python discards what is raised in a finaliser or a callback from C. Send the signal again."""
     if isinstance(report.exc_value, Interrupted):
+        _holds.pop()
         threading.Timer(0.01, _resend, report.exc_value.args).start()
     else:
         sys.__unraisablehook__(report)
 
 
 def _resend(number: int) -> None:
-    _holds.pop()
     if os.name == "posix":  # this also wakes the main thread from a read
         signal.pthread_kill(threading.main_thread().ident or 0, number)
     else:

@@ -26,7 +26,7 @@ from widrow.cli.run.report import (
     progressive,
     weights_of,
 )
-from widrow.cli.signals import Interrupted, surviving_broken_pipe, uninterrupted
+from widrow.cli.signals import Interrupted, surviving_broken_pipe, uninterrupted, unless_compiling
 from widrow.errors import InputError, notify, plural, quoted
 from widrow.features.one_hot import level_name
 from widrow.io.block import Block, concatenate
@@ -269,7 +269,8 @@ class _OnlinePass:
         model = self.model
         with uninterrupted():  # the model, the predictions and the count must agree
             X, y, weights = self.roles.of(block.table, model)
-            run = model.learn(X, y, sample_weight=weights, history=self.history is not None)
+            with unless_compiling():
+                run = model.learn(X, y, sample_weight=weights, history=self.history is not None)
             model._count_skipped(block.rows_read - block.table.length)
             self.total, self.skipped = self.total + block.table.length, self.skipped + run.skipped
             self.gaps.update(run.skipped_by_column)
