@@ -113,3 +113,53 @@ def fitted(**options):
 def test_what_lags_cannot_do_is_refused(call, message):
     with pytest.raises(wd.InputError, match=message):
         call()
+
+
+def seasonal(gaps):
+    y = 10 + np.sin(2 * np.pi * np.arange(224) / 12)
+    given = y[:200] + np.random.default_rng(0).normal(0, 0.02, 200)
+    given[gaps] = np.nan
+    return given, y[200:]
+
+
+@pytest.mark.parametrize("verb", ["learn", "fit"])
+@pytest.mark.parametrize("gaps", [[-10], [-1], slice(-20, -3)])
+def test_a_gap_in_the_targets_does_not_blank_the_forecasts(verb, gaps):
+    (y, future), model = seasonal(gaps), wd.Regressor(lags=(1, 12))
+    getattr(model, verb)(np.empty((200, 0)), y)
+    assert np.abs(model.predict(np.empty((24, 0))) - future).max() < 0.1
+
+
+def test_a_row_that_looks_back_to_a_gap_is_forecast_and_skipped_in_any_cuts():
+    y = seasonal([150, 151, 163])[0]
+    whole, singly = wd.Regressor(lags=(1, 12)), wd.Regressor(lags=(1, 12))
+    run = whole.learn([{}] * 200, y, history=True)
+    assert_same([singly.learn_one({}, target) for target in y], run.prediction)
+    assert np.isfinite(run.prediction[12:]).all()
+    assert whole.rows_skipped == singly.rows_skipped == 12 + 6
+
+
+def shop_sales(rows=90):
+    x, y = series(rows)
+    return pd.DataFrame({"shop": np.random.default_rng(1).choice(list("abc"), rows), "x": x}), y
+
+
+def test_each_series_has_the_lags_of_its_own_rows_in_any_cuts(tmp_path):
+    X, y = shop_sales()
+    own = pd.Series(y).groupby(X.shop)
+    model, peer = wd.Regressor(lags=(1, 3), series="shop"), wd.Regressor()
+    peer.learn(X[["x"]].assign(lag1=own.shift(1), lag3=own.shift(3)), y)
+    model.learn(X[:2], y[:2]), model.learn(X[2:40], y[2:40]), model.save(tmp_path / "m")
+    model = wd.load(tmp_path / "m")
+    list(map(model.learn_one, X[40:].to_dict("records"), y[40:]))
+    assert_same_model(model, peer)
+
+
+def test_each_series_is_forecast_as_if_it_were_alone():
+    X, y = shop_sales()
+    model = wd.Regressor(lags=(1, 3), series="shop", categorical="shop").fit(X[:70], y[:70])
+    together, ahead = np.array(model.predict_interval(X[70:])), X[70:]
+    for shop in "abc":
+        alone = model.predict_interval(ahead[ahead.shop == shop])
+        assert_same(together[:, ahead.shop == shop], alone)
+    assert "shop=b" in model.feature_names

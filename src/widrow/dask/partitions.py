@@ -24,6 +24,7 @@ from widrow.models.state import State
 from widrow.models.tabular import Model
 from widrow.rules.core.rows import Batch
 
+_BOOLEANS = {"False": False, "True": True}
 _VALUES = 100
 """Of a column of text or objects: as many as it takes to tell its kind."""
 
@@ -50,6 +51,8 @@ class Encoder:
     state: State
     target: Hashable
     weight: Hashable | None
+    booleans: list[Hashable]
+    """The columns of booleans with gaps, which dask has turned into text."""
 
     @classmethod
     def of(cls, model: Model, frame: Any, target: Hashable, weight: Hashable | None) -> "Encoder":
@@ -57,9 +60,16 @@ class Encoder:
         for name in (name for name in roles if name not in frame.columns):
             raise no_such_column(str(name), map(str, frame.columns))
         blank = type(model)(**model.settings)
-        state = blank._new_state(_outline(frame.drop(columns=roles)))
+        samples = _samples(frame)
+        booleans = [k for k, values in samples.items() if {*values} <= _BOOLEANS.keys()]
+        samples |= {name: [False, True] for name in booleans}
+        columns = dict(as_table(frame._meta.drop(columns=roles)).columns)
+        for key, values in samples.items():
+            if key not in roles:
+                columns[str(key)] = as_column(np.fromiter(values, object), "X")[1]
+        state = blank._new_state(Table(0, columns))
         state.target = str(target)
-        return cls(blank, state, target, weight)
+        return cls(blank, state, target, weight, booleans)
 
     def survey(self, part: Any) -> Survey | InputError:
         """An error is returned, because only the caller can tell its row in the whole frame."""
@@ -82,6 +92,9 @@ class Encoder:
         return feed.batch(self.model._targets_to_fit(feed, targets))
 
     def _feed(self, part: Any) -> tuple[EncodedBatch, Any]:
+        part = part.copy(deep=False)
+        for name in self.booleans:
+            part[name] = part[name].astype(object).map(lambda cell: _BOOLEANS.get(cell, cell))
         weights = None if self.weight is None else part[self.weight]
         X = part.drop(columns=list({self.target, self.weight} - {None}))
         table = replace(as_table(X), length=len(part))
@@ -109,18 +122,18 @@ def encoded(encoder: Encoder, frame: Any) -> tuple[State, Scattered, int]:
     return state, Scattered(batches), skipped
 
 
-def _outline(frame: Any) -> Table:
-    """Return a table whose columns are of the frame's kinds. Text may be categories, or dates."""
-    columns, types = dict(as_table(frame._meta).columns), frame.dtypes.items()
+def _samples(frame: Any) -> dict[Hashable, list[Any]]:
+    """Return some values of each column of text or objects, which its type doesn't describe."""
+    samples, types = {}, frame.dtypes.items()
     unread = [name for name, dtype in types if dtype.kind in "OU" and dtype != "category"]
     parts, size = frame[list(unread)].to_delayed(), 1
     while unread and parts:  # the first partition seldom leaves a column without a value
         for found in dask.compute(*map(dask.delayed(_first_values), parts[:size])):
             for name in [name for name in unread if found[name]]:
                 unread.remove(name)
-                columns[str(name)] = as_column(np.fromiter(found[name], object), "X")[1]
+                samples[name] = found[name]
         parts, size = parts[size:], 4 * size
-    return Table(0, columns)
+    return samples
 
 
 def _first_values(part: Any) -> dict[Hashable, list[Any]]:

@@ -1,19 +1,23 @@
 """Tables from what users hold in Python: arrays, sparse matrices, data frames and dicts."""
 
 import datetime
+import re
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from widrow.errors import InputError
+from widrow.errors import InputError, notify
 from widrow.io.table import Coded, Column, Opaque, Table, coded_from, position_names
 
 _DATE_TYPES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
+_REORDERING = re.compile(r"SORT BY|(?:AGGREGATE|UNIQUE)(?!\[maintain_order: true)|JOIN:")
+"""The steps of a polars plan that set the order of its rows. The last is printed first."""
 
 
 def as_table(data: Any) -> Table:
@@ -81,6 +85,44 @@ def as_column(data: Any, what: str) -> tuple[str | None, Column]:
     return None, _from_array(array.reshape(-1))
 
 
+def check_pairing(**inputs: Any) -> None:
+    """Raise if rows that are paired by position may belong to other rows. None is not given."""
+    first: tuple[str, Any] | None = None
+    for name, data in inputs.items():
+        if type(data).__name__ == "LazyFrame" and hasattr(data, "explain"):
+            step = _REORDERING.search(data.explain(optimized=False))
+            if step and step[0] != "SORT BY":
+                raise InputError(
+                    f"{name} is a lazy frame whose rows come in no fixed order, so they can't be"
+                    " paired with others. Collect it once, and take X and y from the result."
+                )
+        elif (index := _pandas_index(data)) is not None:
+            first = first or (name, index)
+            _compare_indexes(*first, name, index)
+
+
+def _pandas_index(data: Any) -> Any:
+    if isinstance(data, dict):  # of columns, which agree among themselves
+        return next((k for k in map(_pandas_index, data.values()) if k is not None), None)
+    return (
+        data.index
+        if type(data).__module__.partition(".")[0] == "pandas" and hasattr(data, "iloc")
+        else None
+    )
+
+
+def _compare_indexes(first: str, ours: Any, second: str, theirs: Any) -> None:
+    """An index that merely counts the rows may have been reset, so then this only warns."""
+    if len(ours) != len(theirs) or ours.equals(theirs):
+        return
+    problem = f"{first} and {second} have different indexes"
+    remedy = "Put them in one order with loc, or to pair them as they stand, use to_numpy."
+    counts = (np.array_equal(index, np.arange(len(index))) for index in (ours, theirs))
+    if not any(counts) or {*ours} == {*theirs}:
+        raise InputError(f"{problem}, so their rows may not belong together. {remedy}")
+    notify(f"{problem}, and their rows are paired by position. {remedy}")
+
+
 def like(frame: Any, columns: dict[str, NDArray[Any]]) -> Any:
     """Return columns as the kind of frame that was given, with its index if it has one."""
     if isinstance(frame, Mapping) or (given := _frame_or_series(frame)) is None:
@@ -96,7 +138,10 @@ def like(frame: Any, columns: dict[str, NDArray[Any]]) -> Any:
 def _named_cells(row: Any) -> Any:
     """Return a row of a frame (a named tuple, or a pandas Series) as a dict, and else None."""
     if hasattr(row, "_asdict"):
-        return row._asdict()
+        cells = row._asdict()
+        if row._fields[:1] == ("Index",):  # pandas' itertuples puts the row's label first
+            del cells["Index"]
+        return cells
     return row.to_dict() if hasattr(row, "iloc") and row.ndim == 1 else None
 
 
@@ -134,6 +179,7 @@ def _from_columns(items: Iterable[tuple[Any, Any]]) -> Table:
     items = [(str(name), data) for name, data in items]
     if any(np.isscalar(data) or data is None for _, data in items):
         raise InputError("X is one row. Use learn_one or predict_one, or put it in a list.")
+    check_pairing(**{f'Column "{name}"': data for name, data in items})
     columns = {name: as_column(data, f'Column "{name}"')[1] for name, data in items}
     if len(columns) < len(items):
         raise _repeated(name for name, _ in items)
@@ -172,13 +218,21 @@ def _from_sparse(data: Any) -> Table:
 
 
 def _from_series(series: Any) -> Column:
+    import narwhals as nw
     from pyarrow import ArrowException
 
     from widrow.io.arrow import from_arrow, is_plain
 
     with suppress(ArrowException, TypeError, OverflowError):  # pandas lets a column mix types
         if str(series.dtype) != "Object" and is_plain((array := series.to_arrow()).type):
-            return from_arrow(array)
+            column = from_arrow(array)
+            # Other kinds of dictionary list their values as they happened to come.
+            has_order = series.implementation.is_pandas_like() or series.dtype == nw.Enum
+            if isinstance(column, Coded) and hasattr(array.type, "ordered"):
+                return replace(
+                    column, order=(*column.values[:-1],) * (has_order or array.type.ordered)
+                )
+            return column
     return _from_values(series.to_list())
 
 

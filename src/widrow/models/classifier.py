@@ -126,7 +126,8 @@ class Classifier(Model):
         return self._labels(self._state).places[int(place)]
 
     def _read_targets(self, state: State, column: Column) -> tuple[Coded, Mask]:
-        coded, labels = as_coded(column, state.target), self._labels(state)
+        labels = self._labels(state)
+        coded = labels.respelled(as_coded(column, state.target))
         if labels.is_closed:
             allowed = {None, *labels.places}
             if found := coded.first_of(label not in allowed for label in coded.values):

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from widrow.arrays import Floats
 from widrow.errors import InputError
-from widrow.io.table import is_number
+from widrow.features.one_hot import level_name
+from widrow.io.table import Coded, coded_from, is_number
 
 MOST_CLASSES = 1_000
 
@@ -50,6 +51,21 @@ class Labels:
     def seen(self) -> dict[Any, int]:
         """Return the place of each label that has been learned or listed."""
         return {label: k for k, label in enumerate(self.places) if k != self.vacant}
+
+    def respelled(self, column: Coded) -> Coded:
+        """Return labels in which 1 and "1" are the same, spelled as the first to come was."""
+        known = self.seen().keys()
+        if (
+            len({isinstance(label, str) for label in (*known, *column.values) if label is not None})
+            < 2
+        ):
+            return column
+        spellings: dict[str, Any] = {}
+        for label in (*known, *(column.values[code] for code in np.argsort(column.first_rows()))):
+            if label is not None:
+                spellings.setdefault(level_name(label), label)
+        same = coded_from([k if k is None else spellings[level_name(k)] for k in column.values])
+        return Coded(same.codes[column.codes], same.values)
 
     def confirm(self, label: Any) -> bool:
         """Take `label` into the vacant place if that changes nothing that was learned."""

@@ -20,7 +20,7 @@ from widrow.features.one_hot import MISSING, OTHER
 from widrow.features.options import Options
 from widrow.features.report import feature_names, present
 from widrow.features.terms import UNLIMITED
-from widrow.io.objects import as_column, as_row, as_table
+from widrow.io.objects import as_column, as_row, as_table, check_pairing
 from widrow.io.table import Column, Table, position_names
 from widrow.models import merge as merging
 from widrow.models import parts
@@ -357,6 +357,7 @@ class Model(BaseModel[State]):
         self, earlier: State | None, X: Any, y: Any, sample_weight: Any, *, is_fit: bool = False
     ) -> tuple[EncodedBatch, Any]:
         """Encode a call's input for a working copy of the state."""
+        check_pairing(X=X, y=y, sample_weight=sample_weight)
         table, (name, column) = as_table(X), as_column(y, "y")
         if len(column) != table.length:
             raise InputError(f"X has {table.length} rows and y has {len(column)}. Give one each.")

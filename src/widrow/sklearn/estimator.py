@@ -13,7 +13,8 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 from widrow.arrays import Floats
 from widrow.errors import InputError
 from widrow.features.report import feature_order, features_by_input
-from widrow.io.table import position_names
+from widrow.io.objects import as_column
+from widrow.io.table import Table, position_names
 from widrow.rules.base import Rule
 from widrow.rules.registry import parse_rule
 from widrow.settings import brief
@@ -41,7 +42,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         if self.__sklearn_is_fitted__():  # a fit that fails must not leave it under new names
             del self.model_
         model, plan = self._new_model(), {name: getattr(self, name) for name in _OF_FIT}
-        X, y = self._rows(X, reset=True), self._targets(y)
+        X, y = self._rows(X, reset=True), _by_position(self._targets(y))
         weights = _as_array(sample_weight)
         if weights is not None and weights.size and not weights.any():
             raise InputError("Every sample weight is zero, so there is nothing to fit.")
@@ -90,7 +91,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def _learn(self, X: Any, y: Any, sample_weight: Any, **overrides: Any) -> Self:
         is_first = not self.__sklearn_is_fitted__()
         model = self._new_model(**overrides) if is_first else self.model_
-        X, y = self._rows(X, reset=is_first), self._targets(y)
+        X, y = self._rows(X, reset=is_first), _by_position(self._targets(y))
         model.learn(X, y, sample_weight=_as_array(sample_weight))
         self.model_ = model
         return self
@@ -113,7 +114,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return validate_data(self, X, reset=reset, **checks)
 
     def _targets(self, y: Any) -> Any:
-        """Return one column. A series stays one, so that the model knows its name."""
+        """Return one column. A series keeps its name, for the model to know."""
         if y is None:
             name = type(self).__name__
             raise InputError(f"{name} requires y to be passed, but the target y is None.")
@@ -141,6 +142,12 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             elif len(features.get(name, ())):
                 result[..., j] = np.ptp(weights[..., place[features[name]]], axis=-1)
         return result
+
+
+def _by_position(y: Any) -> Any:
+    """Drop a series' index: scikit-learn pairs rows by position, and may shuffle y alone."""
+    name, column = as_column(y, "y")
+    return column if name is None else Table(len(column), {name: column})
 
 
 def _as_array(sample_weight: Any) -> NDArray[Any] | None:
