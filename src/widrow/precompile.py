@@ -18,7 +18,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
-from datetime import datetime, timedelta
+from datetime import datetime
 from functools import partial
 from typing import Any
 
@@ -28,6 +28,7 @@ from scipy import sparse
 
 import widrow as wd
 from widrow.errors import DivergenceError, InputError, notify
+from widrow.io.csv.scan import scan
 from widrow.io.csv.tokenize import Tokens, complete_size
 from widrow.jit import cache
 from widrow.jit.kernels import NotCached, announce, forcing, must_compile
@@ -197,7 +198,10 @@ def _table_model(model: Any, layout: str) -> None:
     rows = [X[[i]] if sparse.issparse(X) else X[i] for i in range(3)]
     for y in _targets(model, shape[0]):
         _call_everything(model, X, y, list(zip(rows, y.tolist(), strict=False)))
-        for name in "learn", "fit", "predict":  # a missing number takes kernels of its own
+        unknown = y.copy()
+        unknown[len(y) // 2] = None
+        for name in "learn", "fit", "predict":  # what is missing takes kernels of its own
+            _call(copy.deepcopy(model), name, {"X": X, "y": unknown}, {})
             _call(copy.deepcopy(model), name, {"X": _with_a_gap(X, columns), "y": y}, {})
 
 
@@ -206,12 +210,12 @@ def _made_up_dicts(columns: dict[str, str], count: int) -> list[dict[str, Any]]:
         columns = columns | {"a new key": "categorical"}
     random = np.random.default_rng(0)
 
-    def cell(use: str, i: int) -> Any:
+    def cell(use: str) -> Any:
         if use == "date":
-            return datetime(2024, 1, 1) + timedelta(hours=5 * i)
+            return datetime(2200, 1, 1, 12)  # never before a learned date, which `lags` refuse
         return random.random() if use == "numeric" else "abc"[random.integers(3)]
 
-    return [{name: cell(use, i) for name, use in columns.items()} for i in range(count)]
+    return [{name: cell(use) for name, use in columns.items()} for _ in range(count)]
 
 
 def _with_a_gap(X: Any, columns: dict[str, str]) -> Any:
@@ -271,7 +275,8 @@ def _call(model: Any, name: str, given: dict[str, Any], options: dict[str, Any])
 
 
 def _cut_text() -> None:
-    """The command's reader takes these kernels for text that Arrow's can't parse."""
+    """The command's reader has a kernel for plain text, and two for what Arrow can't parse."""
+    scan(b"1,a\n", ",", ".", 2, [0], [1])
     complete_size(line := b'"a", b\n', ",")
     Tokens.of(line, ",", 2)
 

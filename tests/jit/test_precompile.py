@@ -82,4 +82,4 @@ def test_what_is_no_model_is_refused(reached):
 def test_other_processes_fill_the_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
     precompile._in_processes([precompile._cut_text])
-    assert len(list(tmp_path.rglob("*.nbc"))) == 2
+    assert len(list(tmp_path.rglob("*.nbc"))) == 3
