@@ -107,6 +107,17 @@ def smooth_loss(name: str, value: Loss) -> Loss:
     return value
 
 
+def check_multiclass(
+    coding: Any, loss: Loss | None, choices: tuple[str, ...] = ("softmax", "ovr")
+) -> None:
+    """Check a rule's `multiclass` setting, and that its `loss` allows it."""
+    if not (coding is None or (isinstance(coding, str) and coding in choices)):
+        listed = " or ".join(f'"{choice}"' for choice in choices)
+        raise InputError(f"`multiclass` must be None, {listed} for this rule, not {coding!r}.")
+    if coding == "softmax" and loss not in (None, LogLoss()):
+        raise InputError(f'`multiclass="softmax"` needs LogLoss(), not {brief(loss)}. Use "ovr".')
+
+
 @dataclass(frozen=True)
 class Squared(Loss):
     """Half the squared error of the activation's output: ½(y - φ(v))²."""

@@ -54,8 +54,8 @@ _IMPLICIT_SGD: Keys = {
     "mass": "average_weight_sum",
     "entries": "nonzero_inputs",
     "mean_weight": "mean_sample_weight",
-    "gains": "calibration_scales",
-    "gain_curvatures": "calibration_curvatures",
+    "gains": "calibration.scales",
+    "gain_curvatures": "calibration.scale_curvatures",
 }
 _FACTOR: Keys = {"uppers": "upper", "diagonals": "diagonal", "thetas": "theta"}
 _STATISTICS: Keys = {"uppers": "upper", "vectors": "vectors", "totals": "totals"}

@@ -45,6 +45,10 @@ class Problem:
         """Return the rule's loss, or the model's own if the rule names none."""
         return chosen or (LogLoss() if self.classifies else Squared())
 
+    def shares_softmax(self, loss: Loss, multiclass: str | None = None) -> bool:
+        """Whether the outputs are the classes of one softmax. If not, each is against the rest."""
+        return self.outputs > 1 and loss == LogLoss() and multiclass != "ovr"
+
     def zeros(self, *trailing: int) -> Floats:
         """Return zeros for each output: by default a bias and a weight for each feature."""
         return np.zeros((self.outputs, *(trailing or (1 + self.features,))))

@@ -14,7 +14,7 @@ from widrow.arrays import Floats
 from widrow.errors import DivergenceError
 from widrow.jit import inline, kernel
 from widrow.jit.math import copy
-from widrow.losses import LogLoss, Loss, Squared
+from widrow.losses import Loss, Squared
 from widrow.persist.schema import saved
 from widrow.rules.base import Epochs, Progress, Rule
 from widrow.rules.core.epochs import Patience, Stepper, run_epochs
@@ -46,7 +46,13 @@ class Descent(Stepper):
     """The most that a unit step has moved a row's own score: 1/this is a stable step."""
     _errors: Floats
 
-    def __init__(self, problem: Problem, step_size: float | Schedule, loss: Loss) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        step_size: float | Schedule,
+        loss: Loss,
+        multiclass: str | None = None,
+    ) -> None:
         # On raw features `start` is the first weights. Scaled ones have no units yet, so
         # there it stays as the origin.
         raw = not problem.standardize
@@ -55,7 +61,7 @@ class Descent(Stepper):
         self.scaler = scaler_for(problem.features, scale=not raw, centre=centre)
         self.weights = problem.starting_weights() if raw else problem.zeros()
         self.schedule = as_schedule(step_size)
-        self.softmax = problem.outputs > 1 and loss == LogLoss()
+        self.softmax = problem.shares_softmax(loss, multiclass)
         self.runaway_floor, self.runaway_factor = loss.runaway
         self.measures = True
         self.updates = np.zeros(1)

@@ -76,9 +76,11 @@ class FastLMSLearner(LMSLearner):
         return count
 
 
-def lms_learner(problem: Problem, step_size: float | Schedule, loss: Loss) -> LMSLearner:
+def lms_learner(
+    problem: Problem, step_size: float | Schedule, loss: Loss, multiclass: str | None = None
+) -> LMSLearner:
     is_fast = problem.outputs == 1 and not problem.standardize and has_continuous_gradient(loss)
-    return (FastLMSLearner if is_fast else LMSLearner)(problem, step_size, loss)
+    return (FastLMSLearner if is_fast else LMSLearner)(problem, step_size, loss, multiclass)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from widrow.arrays import Floats, Integers
 from widrow.errors import InputError
 from widrow.jit import inline, kernel
 from widrow.jit.math import copy, flushed
-from widrow.losses import Loss, Squared, any_loss
+from widrow.losses import Loss, Squared, any_loss, check_multiclass
 from widrow.persist.schema import saved
 from widrow.rules.core.epochs import Patience
 from widrow.rules.core.learner import Problem
@@ -37,7 +37,8 @@ class SGD(GradientRule):
     `batch_size=None` takes all rows, in `fit`. With `average`, the model uses the mean of
     the weights after each update. `sign_data` puts the signs of x in the gradient. Costs
     O(features) a row; on sparse rows O(non-zeros), except that batches, momentum, `sign_data`,
-    and `l1` with `average` touch every weight at each update.
+    and `l1` with `average` touch every weight at each update. Under log loss, many classes share
+    a softmax, unless `multiclass="ovr"` sets each against the rest.
 
     >>> model = wd.Regressor(SGD(0.5, wd.Huber(1.0)), intercept=False, standardize=False)
     >>> model.learn([1, 1, 1], [9, 9, 9]).prediction
@@ -52,6 +53,7 @@ class SGD(GradientRule):
     l2: float = 0.0
     average: bool = False
     sign_data: bool = False
+    multiclass: str | None = None
 
     def __post_init__(self) -> None:
         validate(
@@ -65,12 +67,13 @@ class SGD(GradientRule):
             average=switch,
             sign_data=switch,
         )
+        check_multiclass(self.multiclass, self.loss)
 
     def start(self, problem: Problem) -> Descent:
         loss = problem.loss(self.loss)
         row_by_row = self.batch_size == 1 and not (self.momentum or self.sign_data)
         if row_by_row and not (self.l1 or self.l2 or self.average):
-            return lms_learner(problem, self.step_size, loss)
+            return lms_learner(problem, self.step_size, loss, self.multiclass)
         is_lazy = row_by_row and problem.sparse and not (self.l1 and self.average)
         return (LazySGD if is_lazy else MiniBatchSGD)(problem, self)
 
@@ -112,7 +115,7 @@ class PenalizedSGD(LMSLearner):
     average: bool
 
     def __init__(self, problem: Problem, rule: SGD) -> None:
-        super().__init__(problem, rule.step_size, problem.loss(rule.loss))
+        super().__init__(problem, rule.step_size, problem.loss(rule.loss), rule.multiclass)
         self.l1, self.l2, self.average = rule.l1, rule.l2, rule.average
 
     @inline
