@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+import numpy as np
+
 from widrow.activations import Activation, Identity, Sigmoid, Step, sigmoid, softmax, softplus
 from widrow.arrays import Floats
 from widrow.errors import InputError
@@ -91,6 +93,10 @@ class Loss(Record):
                 f"The target is {y[row]:g}, but must be {span}. Fix it, or mark it as missing."
             )
             raise InputError(problem, row=row, column=column)
+
+    def least_cost(self, y: Floats) -> Floats:
+        """Return the cost of a perfect prediction of each target."""
+        return np.zeros(y.shape)
 
     def steepest(self, largest_target: float) -> float:
         """Return the greatest curvature near an optimum, which limits a stable step."""
@@ -255,6 +261,9 @@ class Poisson(Loss):
     @property
     def runaway(self) -> tuple[float, float]:
         return 100.0, 0.0
+
+    def least_cost(self, y: Floats) -> Floats:
+        return y - y * np.log(np.where(y > 0, y, 1.0))
 
     def steepest(self, largest_target: float) -> float:
         return max(largest_target, 1.0)

@@ -15,15 +15,11 @@ from widrow.optimize.objective import Differentiable
 from widrow.optimize.result import Result
 from widrow.rules.base import Epochs, Progress, Rule
 from widrow.rules.core.learner import Learner
+from widrow.rules.core.newton_cg import NO_OPTIMUM
 from widrow.rules.core.objective import WIDE_PRIOR, Cost
 from widrow.rules.core.rows import Batch
 from widrow.rules.core.scalers import Scaler, measure_all
 from widrow.settings import brief
-
-_NO_OPTIMUM = (
-    "The weights have no finite optimum: the cost falls for as long as they grow."
-    " A weak prior holds them, so predictions work, but their size means little."
-)
 
 
 @runtime_checkable
@@ -72,7 +68,7 @@ def fit_by(
         cost.l2, spent = WIDE_PRIOR / cost.row_weights.sum(), result.evaluations
         result = _minimum(search, cost, cost.point(first), history)
         value = result.value - cost.l2_penalty(result.x)
-        ending = Progress(value, False, _NO_OPTIMUM, True, spent + result.evaluations)
+        ending = Progress(value, False, NO_OPTIMUM, True, spent + result.evaluations)
 
     for k in range(1, result.iterations):
         if history:

@@ -29,8 +29,10 @@ from widrow.persist.schema import saved
 from widrow.rules.base import Epochs, Progress, Rule
 from widrow.rules.core.epochs import Patience, Stepper, run_epochs
 from widrow.rules.core.learner import Problem
+from widrow.rules.core.newton_cg import NewtonCG, has_rare_features, held_out_ridge, minimize
+from widrow.rules.core.objective import Cost
 from widrow.rules.core.rows import Batch, Row, inner
-from widrow.rules.core.scalers import Centred, Scaled, unscale_all
+from widrow.rules.core.scalers import Centred, Scaled, measure_all, unscale_all
 from widrow.settings import optional, validate
 
 MAX_LEVERAGE = 25.0
@@ -45,7 +47,8 @@ class ImplicitSGD(Rule):
 
     Taking the slope after the step keeps any η stable, so η starts large and falls with
     each feature's count. The model uses a running mean of the weights, which trails a
-    drifting stream. Costs O(features) a row, and O(non-zeros) on sparse rows.
+    drifting stream. `fit` goes to the optimum by Newton-CG. Costs O(features) a row, and
+    O(non-zeros) on sparse rows.
 
     Args:
         multiclass: "softmax", or "ovr" for each class against the rest. None is softmax under
@@ -70,8 +73,23 @@ class ImplicitSGD(Rule):
     def start(self, problem: Problem) -> "AveragedImplicitSGD":
         return AveragedImplicitSGD(problem, problem.loss(self.loss), self.multiclass)
 
-    def fit(self, learner: Stepper, batch: Batch, epochs: Epochs) -> Iterator[Progress]:
-        return run_epochs(self, learner, batch, epochs, Patience())
+    def fit(
+        self, learner: "AveragedImplicitSGD", batch: Batch, epochs: Epochs
+    ) -> Iterator[Progress]:
+        """Go to the optimum by Newton-CG, unless a number of epochs was asked for."""
+        if epochs.count is not None:
+            yield from run_epochs(self, learner, batch, epochs, Patience())
+            return
+        features = learner.weights.shape[1] - 1
+        measure_all(learner.scaler, batch)
+        search = NewtonCG(cost := Cost(learner, learner.scaler, batch, features))
+        # Classes can be separated by chance with fewer than twice as many rows as features.
+        is_short = len(cost.targets) < (2 if learner.logistic else 1) * len(cost.scales)
+        needs_ridge = learner.hashed or is_short or has_rare_features(batch, features)
+        for progress in minimize(search, held_out_ridge(search, epochs.seed) if needs_ridge else 0):
+            learner.set_weights(cost.weights(search.point))
+            yield progress
+        learner.resume(batch, cost, search.point, progress.converged)
 
 
 @dataclass
@@ -119,6 +137,7 @@ class AveragedImplicitSGD(Stepper):
     logistic: bool
     softmax: bool
     in_target_units: bool
+    hashed: bool
     first_step: float
     plateau: float
     """With k inputs a row, a feature's nth step is first_step/(k·√(1 + n/(plateau·k)))."""
@@ -145,7 +164,7 @@ class AveragedImplicitSGD(Stepper):
         centre = problem.standardize and problem.intercept and not problem.sparse
         self.scaler = (Centred if centre else Scaled).start(problem.features)
         self.logistic, self.softmax = loss == LogLoss(), problem.shares_softmax(loss, multiclass)
-        self.in_target_units = loss.in_target_units
+        self.in_target_units, self.hashed = loss.in_target_units, problem.hashed
         # Averaging calms large steps only for a feature that has many rows, and most IDs have few.
         usual = 8.0 if self.logistic else 4.0, 30.0
         self.first_step, self.plateau = (3.0, 3.0) if self.logistic and problem.hashed else usual
