@@ -97,7 +97,8 @@ class State:
         old = self.arrays()
         self._build()
         for name, array in self.arrays().items():
-            array[tuple(map(slice, old[name].shape))] = old[name]
+            shared = tuple(map(slice, np.minimum(array.shape, old[name].shape)))
+            array[shared] = old[name][shared]
 
     def add_class(self, label: Any) -> bool:
         """Make room for an unforeseen label. Return whether the first two changed places."""
@@ -115,7 +116,7 @@ class State:
         self.resize()
         if k == 2:  # the one neuron scored class 1, and its mirror image scores class 0
             for name, array in learned_arrays(self.learner, "").items():
-                if len(array) != len(before[name]):
+                if (len(before[name]), len(array)) == (1, 3):
                     array[1] = array[0]
             self._adding_classes().negate_output(0)
         self._adding_classes().add_class(k)

@@ -13,12 +13,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from widrow.arrays import Floats, Mask
-from widrow.errors import DivergenceError, InputError, notify, plural
+from widrow.errors import DivergenceError, InputError, notify, plural, quoted_list
 from widrow.features.inference import LONG_EMPTY, first_columns, turns_numeric
 from widrow.features.numbers import sample_weights
 from widrow.features.one_hot import MISSING, OTHER
 from widrow.features.options import Options
-from widrow.features.report import feature_names, present
+from widrow.features.report import feature_names, named_features, present
 from widrow.features.terms import UNLIMITED
 from widrow.io.objects import as_column, as_row, as_table, check_pairing
 from widrow.io.table import Column, Table, position_names
@@ -313,7 +313,12 @@ class Model(BaseModel[State]):
     ) -> None:
         """Take on a state that has been fitted and scored."""
         if last.notice:
-            notify(last.message)
+            named = named_features(state.columns) if last.features else []
+            names = [name for name, j in named if j in last.features]
+            notify(
+                last.message
+                + f" The separated rows are those with {quoted_list(names)}." * bool(names)
+            )
         state.rows_fitted, state.capacity = state.head.rows, state.learner.capacity
         ending = last.converged, last.message, path, last.evaluations
         self._fit_result = Result._of_fit(self._point(state), costs, *ending)

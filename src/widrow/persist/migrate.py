@@ -180,6 +180,8 @@ def _from_1_to_2(header: Header, arrays: Arrays) -> tuple[Header, Arrays]:
         header = header | {"settings": header["settings"] | {"frequency_weights": True}}
     for key in (key for key in arrays if key.endswith(("pile.totals", "optimum.totals"))):
         arrays[key] = _with_log_weights(arrays[key])
+    if header["task"] == "classify" and rule.startswith(("Newton(", "ImplicitSGD(")):
+        state["rule"] = rule.removesuffix(")") + ", multiclass='ovr')"  # their only coding then
     renamed = _renamed(arrays, _KEYS_1_TO_2)
     if not is_filter:
         labels = state["labels"]

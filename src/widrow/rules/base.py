@@ -26,6 +26,8 @@ class Progress(NamedTuple):
     """Of the cost, in the whole fit, if that is not one an iteration."""
     has_scored: bool = False
     """Whether the batch's scores are now those of the fitted learner."""
+    features: tuple[int, ...] = ()
+    """Those that the message is about, for the model to name."""
 
 
 @dataclass(frozen=True)

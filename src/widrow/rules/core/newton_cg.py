@@ -9,6 +9,7 @@ Where the rows can't determine the weights, held-out rows choose the l2 of a rid
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -24,8 +25,8 @@ NO_OPTIMUM = (
     "The weights have no finite optimum: the features separate some of the rows perfectly."
     " A weak prior holds them, so predictions work, but their size means little."
 )
-_MOST_STEPS = 200
-_DAMPING = 1e-10
+_MOST_STEPS = 60
+_DAMPING = 1e-12
 """Added to H, as a share of its diagonal, so that dependent features don't amplify rounding."""
 _QUICK, _SLOW = 150, 3_000
 """The products that a solve may take before a better preconditioner is built, and in all."""
@@ -62,7 +63,9 @@ class NewtonCG:
 
     def __init__(self, cost: Cost) -> None:
         self.cost, self.point = cost, np.zeros(cost.targets.shape[1] * len(cost.scales))
-        self.has_converged = self._is_ill_conditioned = False
+        self.has_converged = False
+        self._factored: tuple[Any, Operator] | None = None
+        """Once the rows have proved ill-conditioned: an l2, and the preconditioner for it."""
         self._squares = cost.design**2
 
     def set_ridge(self, ridge: float) -> None:
@@ -115,12 +118,13 @@ class NewtonCG:
         solve = partial(
             conjugate_gradients, hessian_times, b=-gradient, tolerance=tolerance, floor=floor
         )
-        if not self._is_ill_conditioned:  # Jacobi's preconditioner
+        if self._factored is None:  # Jacobi's preconditioner
             step, is_solved = solve(inverse.__mul__, limit=_QUICK if can_factor else _SLOW)
             if is_solved or not can_factor:
                 return step
-        self._is_ill_conditioned = True
-        return solve(self._cholesky(own, diagonal), limit=_QUICK)[0]
+        if not (self._factored and self._factored[0] is cost.l2 and cost.loss == Squared()):
+            self._factored = cost.l2, self._cholesky(own, diagonal)
+        return solve(self._factored[1], limit=_QUICK // 3)[0]
 
     def _diagonal(self, rho: Floats) -> Floats:
         """Return the Hessian's."""
@@ -144,7 +148,7 @@ class NewtonCG:
             block[1:, 1:] -= np.outer(block[0, 1:], cost.means)
             block *= cost.scales
             block *= cost.scales[:, None]
-            np.fill_diagonal(block, np.where(own > 0, own * (1 + _DAMPING), 1.0))
+            np.fill_diagonal(block, np.where(own > 0, own * (1 + 10 * _DAMPING), 1.0))
             factors.append(cho_factor(block.T, overwrite_a=True, check_finite=False))
 
         def solve(residual: Floats) -> Floats:
@@ -169,7 +173,7 @@ def minimize(search: NewtonCG, ridge: float) -> Iterator[Progress]:
     cost = search.cost
     can_separate = not (ridge or cost.loss.in_target_units)
     search.set_ridge(WIDE_PRIOR if can_separate else ridge)
-    for value in search.steps(1e-9 if ridge else 1e-14):
+    for value in search.steps(1e-9 if ridge else 1e-13):
         yield Progress(value)
     if can_separate:
         # Without the prior, Newton's step moves a separated row's score by about 1.
@@ -178,7 +182,7 @@ def minimize(search: NewtonCG, ridge: float) -> Iterator[Progress]:
         if np.abs(cost.times(step)).max() > 0.5:
             yield Progress(cost.value(search.point), message=NO_OPTIMUM, notice=True)
             return
-        for value in search.steps(1e-14):
+        for value in search.steps(1e-13):
             yield Progress(value)
     if not search.has_converged:
         message = f"The fit did not converge in {_MOST_STEPS} of Newton's steps."

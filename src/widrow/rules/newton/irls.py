@@ -1,170 +1,198 @@
-"""The optimum of a smooth loss over all rows, by Newton's method with a line search."""
+"""Maximum likelihood by Newton's method, also called iteratively reweighted least squares (IRLS).
+
+    w ← w + H⁻¹·Zᵀg,   H = ZᵀRZ,   R = diag(ρ)
+
+For logistic regression g = y - p and ρ = p·(1 - p). A line search shortens a step that would
+raise the cost. `hessian.py` works out the sums, in coordinates where ZᵀZ is the identity.
+
+Under separation some directions have no finite optimum. The others go to their limits, as in R's
+glm, and a weak prior holds the separated ones alone.
+"""
 
 import operator
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice, zip_longest
+from typing import NamedTuple
 
 import numpy as np
 
 from widrow.arrays import Floats
 from widrow.jit import kernel
-from widrow.jit.math import copy
 from widrow.losses import LogLoss, Poisson, Squared
+from widrow.optimize.directions import bfgs_update
 from widrow.rules.base import Progress
-from widrow.rules.core.objective import WIDE_PRIOR
-from widrow.rules.core.rows import Batch, as_dense
+from widrow.rules.core.learner import Learner
+from widrow.rules.core.newton_cg import NO_OPTIMUM, conjugate_gradients
+from widrow.rules.core.rows import Batch
 from widrow.rules.core.scalers import Centred, Scaled, Scaler
-from widrow.rules.core.shards import Shards, Whole, one_blas_thread, tally
-from widrow.rules.newton.hessian import Design, Sums, Whitening
-from widrow.rules.newton.newton import OnlineNewton
-from widrow.rules.rls.statistics import insert_rows
+from widrow.rules.core.shards import Shards, tally
+from widrow.rules.newton.hessian import Design, Likelihood, Multinomial, Sums, Whitening
 
+MOST_JOINT = 1_500
+"""The most weights of a softmax for which its whole Hessian is formed."""
+_MOST_STEPS = 700
+_MOST_HESSIAN_WORK = 5e10
+"""Of a softmax's Hessian, in rows × weights², for one to be formed at each step."""
 _SAMPLE_ROWS = 300
 """For each weight. Of many more rows, such a sample takes the search most of the way."""
 _MOST_SAMPLE_STEPS = 20
-_ARRIVED = 1e-17
+_TOLERANCE = 1e-17
 """A step's gain, as a share of the weights' own wᵀHw, past which the next is rounding."""
-_APPROACHED = 1e-15
+_SAMPLED_TOLERANCE = 1e-15
 """The same, for many rows. Its last step leaves rounding too, and a Hessian good to 7 digits."""
-_CREPT = 1e-23
-"""The same, where the curvature is a stand-in, so that steps shrink only by a steady factor."""
+_LINEAR_TOLERANCE = 1e-23
+"""The same, where the curvature is a stand-in, so that convergence is only linear."""
 _FLAT = 1e-6
 """A direction's curvature, as a share of the greatest, below which a sample may have misled."""
 
 
-def searches(design: Design, prior: float, varying: int, mass: float) -> list["Search"]:
-    """Return one for each output. `prior` is the precision of a weight in the design's scales."""
-    drawn = design.rows.sample(_SAMPLE_ROWS * len(design.centre))
-    sample = drawn and replace(design, rows=drawn[0])
-    basis = sample and sample.basis(varying)
-    basis = basis if basis and basis.is_whole else design.basis(varying)
-    found, start = [], np.zeros(len(basis.from_weights))
-    for k in range(len(design.origins)):
-        found.append(Search(design, k, basis, prior, mass, start))
-        if drawn and sample:
-            rough = Search(sample, k, basis, prior, mass, start)
-            rough.hold()
-            for _ in zip(range(_MOST_SAMPLE_STEPS), rough.steps(), strict=False):
-                pass
-            found[-1].approach(rough.w, (rough.point.hessian + rough.held) * drawn[1])
-    return found
+class IRLS:
+    """Newton's method on one likelihood. `point` has the sums at `w`, with no prior's Hessian."""
 
-
-@dataclass
-class Search:
-    """One output's search, in the basis's coordinates."""
-
-    design: Design
-    k: int
-    basis: Whitening
-    prior: float
-    mass: float
-    w: Floats
-
-    def __post_init__(self) -> None:
-        self.is_from_sample = False
-        self.is_held, self.held = False, np.zeros((len(self.w), len(self.w)))
-        self.point = Sums(np.inf, self.w, self.held, 0.0)
-
-    def hold(self) -> None:
-        """Start again under the prior, for want of a finite optimum. `held` is its Hessian."""
-        B = self.basis.to_weights * self.design.scales[:, None]
-        self.w, self.is_held, self.held = np.zeros(len(self.w)), True, self.prior * B.T @ B
-        self.is_from_sample = False
-
-    def disown_sample(self) -> None:
-        """Start again from zero, in the basis of all the rows.
-
-        A sample knows little of a rare level, and may throw its weight so far that no curvature
-        is left to bring it back. The other weights' gain hides that from the line search.
-        """
-        self.basis = self.design.basis(0)
-        self.w = np.zeros(len(self.basis.from_weights))
-        self.__post_init__()
-
-    @np.errstate(all="ignore")  # a wild row that the sample lacks may overflow the first step
-    def approach(self, w: Floats, hessian: Floats) -> None:
-        """Take BFGS steps, which need no Hessian of all the rows, for as long as they gain fast."""
-        point, inverse, last_gain = self._at(w), _inverse(hessian), np.inf
-        self.w, self.is_from_sample = w if np.isfinite(point.cost) else self.w, True
-        while np.isfinite(point.cost):
-            step = inverse @ point.descent
-            gain = float(step @ point.descent)
-            if gain * gain <= 0.1 * _APPROACHED * (w @ hessian @ w) * last_gain < np.inf:
-                self.w = w + step  # at this rate the next gain needs no looking at
-                return
-            trial = self._at(w + step)
-            change = point.descent - trial.descent
-            if not (0 < gain < last_gain / 4 and _is_lower(trial, point, 0) and step @ change > 0):
-                return
-            across = np.eye(len(w)) - np.outer(step, change) / (step @ change)
-            inverse = across @ inverse @ across.T + np.outer(step, step) / (step @ change)
-            self.w = w = w + step
-            point, last_gain = trial, gain
+    def __init__(self, likelihood: Likelihood, prior: float, mean_weight: float) -> None:
+        """`prior` is the precision of a weight in the design's scales, should one be needed."""
+        self.likelihood, self.prior, self.mean_weight = likelihood, prior, mean_weight
+        self.w, self.is_from_sample = np.zeros(likelihood.size), False
+        self.point = Sums(np.inf, self.w, np.empty(0), 0.0)
+        self.held: Floats | None = None
+        """The directions that the prior holds, as columns. Only those then move."""
+        self.limit: Sums | None = None
+        """Under separation, the sums as those directions go to infinity."""
 
     def steps(self) -> Iterator[float]:
-        """Yield the cost after each step. `point` has the last Hessian, without the prior's."""
+        """Yield the cost after each step."""
         self.point, first_gain, last_gain = self._at(self.w, curved=True), 0.0, np.inf
-        arrived = _APPROACHED if self.is_from_sample else _ARRIVED
-        arrived = arrived if self.design.loss in (Squared(), LogLoss(), Poisson()) else _CREPT
+        tolerance = _SAMPLED_TOLERANCE if self.is_from_sample else _TOLERANCE
+        if self.likelihood.design.loss not in (Squared(), LogLoss(), Poisson()):
+            tolerance = _LINEAR_TOLERANCE
         while True:
             point = self.point
             if self.is_from_sample and _has_flat_direction(point.hessian):
-                self.disown_sample()
+                self._discard_sample()
                 yield from self.steps()
                 return
-            hessian = point.hessian + self.held
-            step = _inverse(hessian) @ point.descent
-            gain = float(step @ point.descent)
+            hessian = self.posterior_hessian()
+            step = _solve(hessian, point.gradient, self.held)  # H⁻¹·Zᵀg
+            gain = float(step @ point.gradient)  # Newton's decrement, squared
             is_hidden = gain <= 1e-13 * abs(point.cost)  # by the cost's rounding
-            if not self.is_held and self._runs_off(step, gain, is_hidden):
-                self.hold()
+            if self.held is None and self._is_separated(step, gain, is_hidden):
+                self._hold_separated(gain)
                 yield from self.steps()
                 return
-            if gain <= arrived * max(first_gain, float(self.w @ hessian @ self.w)):
+            if gain <= tolerance * max(first_gain, float(self.w @ hessian @ self.w)):
                 self.w = self.w + step
                 if not is_hidden:  # on a close fit, that little may be most of the cost
                     self.point = point._replace(cost=self._at(self.w).cost)
                 yield self.point.cost
                 return
-            size = 1.0
-            trial = self._at(self.w + step, curved=True)
-            while not _is_lower(trial, point, 0 if is_hidden else 1e-4 * size * gain):
-                if (size := size / 2) < 1e-100:
-                    yield point.cost
-                    return
-                trial = self._at(self.w + size * step)
-            self.w = self.w + size * step
-            self.point = trial if size == 1 else self._at(self.w, curved=True)
+            size, trial = self._line_search(step, 0.0 if is_hidden else gain)
+            self.w, self.point = self.w + size * step, trial
             yield trial.cost
-            if gain >= last_gain and (is_hidden or size < 1e-9):
+            if size == 0 or (gain >= last_gain and (is_hidden or size < 1e-9)):
                 return
             first_gain, last_gain = first_gain or (gain if size == 1 else 0.0), gain
 
-    def weights(self) -> Floats:
-        """Return the bias and weights on the centred rows."""
-        return self.basis.to_weights @ self.w
+    def _line_search(self, step: Floats, gain: float) -> tuple[float, Sums]:
+        """Halve the step until it meets Armijo's condition. Return its size, and the sums there."""
+        size, trial = 1.0, self._at(self.w + step, curved=True)
+        while not _is_lower(trial, self.point, 1e-4 * size * gain):
+            if (size := size / 2) < 1e-100:
+                return 0.0, self.point
+            trial = self._at(self.w + size * step)
+        return size, trial if size == 1 else self._at(self.w + size * step, curved=True)
 
-    def curvature_rows(self) -> Floats:
-        """Return R, such that RᵀR is the Hessian in those weights."""
-        values, vectors = np.linalg.eigh(self.point.hessian)
-        return np.asarray((vectors * np.sqrt(values.clip(0))).T @ self.basis.from_weights)
-
-    def _runs_off(self, step: Floats, gain: float, is_hidden: bool) -> bool:
-        """Whether the step gains nothing, and that from scores which it still moves far."""
-        is_flat = is_hidden or gain < 1e-10 * self.mass
-        if self.design.loss.in_target_units or not is_flat or np.linalg.norm(step) < 1e-3:
-            return False
-        return self.design.at(self.k, self.basis, self.w, step=step).far_gain > gain / 2 > 0
+    def posterior_hessian(self) -> Floats:
+        if self.held is None:
+            return self.point.hessian
+        return self.point.hessian + self.prior * self.likelihood.prior_hessian
 
     def _at(self, w: Floats, *, curved: bool = False) -> Sums:
         with np.errstate(all="ignore"):  # a step too far overflows, and is then cut short
-            point = self.design.at(self.k, self.basis, w, curved=curved)
-            pull = self.held @ w
+            point = self.likelihood.at(w, curved=curved)
+            if self.held is None:
+                return point
+            pull = self.prior * self.likelihood.prior_times(w)
             return point._replace(
-                cost=point.cost + float(w @ pull) / 2, descent=point.descent - pull
+                cost=point.cost + float(w @ pull) / 2, gradient=point.gradient - pull
             )
+
+    def _is_separated(self, step: Floats, gain: float, is_hidden: bool) -> bool:
+        """Whether the step gains nothing, and that from scores which it still moves far."""
+        is_flat = is_hidden or gain < 1e-11 * self.mean_weight
+        if self.likelihood.design.loss.in_target_units or not is_flat:
+            return False
+        is_long = np.linalg.norm(step) > 1e-3
+        return bool(is_long and self.likelihood.at(self.w, step=step).far_gain > gain / 2 > 0)
+
+    def _hold_separated(self, gain: float) -> None:
+        """Start the separated directions again from 0. Their curvature is at most the gain."""
+        curvatures, directions = np.linalg.eigh(self.point.hessian)
+        is_flat = curvatures <= max(10 * gain / self.mean_weight, curvatures[0])
+        self.held, self.limit, self.is_from_sample = directions[:, is_flat], self.point, False
+        self.w = self.w - self.held @ (self.w @ self.held)
+
+    # A fast path for many rows: solve a sample, and close in by quasi-Newton steps.
+
+    @np.errstate(all="ignore")  # a wild row that the sample lacks may overflow the first step
+    def start_from(self, sample: Shards, rows_each: float) -> None:
+        """Take BFGS steps, which need no Hessian of all the rows, for as long as they gain fast."""
+        design = replace(self.likelihood.design, rows=sample)
+        rough = IRLS(replace(self.likelihood, design=design), self.prior, self.mean_weight)
+        rough.held = np.eye(len(self.w))
+        list(islice(rough.steps(), _MOST_SAMPLE_STEPS))
+        w, hessian = rough.w, rough.posterior_hessian() * rows_each
+        point, inverse, last_gain = self._at(w), _inverse(hessian), np.inf
+        self.w, self.is_from_sample = w if np.isfinite(point.cost) else self.w, True
+        while np.isfinite(point.cost):
+            step = inverse @ point.gradient
+            gain = float(step @ point.gradient)
+            if gain * gain <= 0.1 * _SAMPLED_TOLERANCE * (w @ hessian @ w) * last_gain < np.inf:
+                self.w = w + step  # at this rate the next gain is below the tolerance
+                return
+            trial = self._at(w + step)
+            change = point.gradient - trial.gradient
+            if not (0 < gain < last_gain / 4 and _is_lower(trial, point, 0) and step @ change > 0):
+                return
+            self.w = w = w + step
+            inverse, point, last_gain = bfgs_update(inverse, step, change), trial, gain
+
+    def _discard_sample(self) -> None:
+        """Start again from zero, in the basis of all the rows.
+
+        A sample knows little of a rare level, and may throw its weight so far that no curvature
+        is left to bring it back. The other weights' gain hides that from the line search.
+        """
+        self.likelihood = replace(self.likelihood, basis=self.likelihood.design.basis(0))
+        self.w, self.is_from_sample = np.zeros(self.likelihood.size), False
+
+    def truncated_steps(self) -> Iterator[float]:
+        """Do as `steps` does for a large softmax, by conjugate gradients and under the prior.
+
+        Each class's own block of the Hessian is the preconditioner.
+        """
+        likelihood, self.held = self.likelihood, np.empty(0)
+        assert isinstance(likelihood, Multinomial)
+        while True:
+            blocks = likelihood.blocks(self.w)[1:] + self.prior * likelihood.prior_block
+            inverses, point = np.asarray(np.linalg.inv(blocks), float), self._at(self.w)
+
+            def times(s: Floats) -> Floats:
+                return likelihood.hessian_times(self.w, s) + self.prior * likelihood.prior_times(s)
+
+            def precondition(r: Floats, inverses: Floats = inverses) -> Floats:
+                return np.ravel(inverses @ r.reshape(len(inverses), -1, 1))
+
+            step, _ = conjugate_gradients(times, precondition, point.gradient, 0.03, 0.0, 200)
+            gain, size = float(step @ point.gradient), 1.0
+            while not _is_lower(trial := self._at(self.w + size * step), point, 1e-4 * size * gain):
+                if (size := size / 2) * gain < 1e-15 * point.cost:
+                    size, trial = 0.0, point
+                    break
+            self.w, self.point = self.w + size * step, trial
+            yield trial.cost
+            if size == 0 or gain <= 1e-11 * trial.cost:
+                return
 
 
 def _is_lower(trial: Sums, point: Sums, by: float) -> bool:
@@ -181,60 +209,164 @@ def _inverse(hessian: Floats) -> Floats:
     return np.asarray(np.linalg.pinv(hessian, rcond=1e-15, hermitian=True), float)
 
 
-# Taking a fresh `OnlineNewton` to the maximum-likelihood weights, so that it can go on from there.
+def _solve(hessian: Floats, gradient: Floats, within: Floats | None) -> Floats:
+    """Return Newton's step, confined to the span of the columns of `within` if it is given."""
+    from scipy.linalg import cho_factor, cho_solve  # LAPACK is slow to import
 
-_MOST_STEPS = 700
-_NO_OPTIMUM = (
-    "The weights have no finite optimum: the features separate some of the rows perfectly."
-    " A weak prior holds them, so predictions work, but their size means little."
-)
-
-
-def fit(learner: OnlineNewton, rows: Shards) -> Iterator[Progress]:
-    """Step every output until it has converged, yielding after each round."""
-    with one_blas_thread():
-        yield from _rounds(learner, rows)
-
-
-def adopt(learner: OnlineNewton, batch: Batch, row_weights: Floats, is_optimum: bool) -> None:
-    """Build the belief around the weights that it was placed at."""
-    features = learner.dense_width
-    rows = Whole(replace(as_dense(batch, features), row_weights=row_weights), features)
-    design, means, _ = _prepared(learner, rows)
-    basis, found = design.basis(0), []
-    for k, theta in enumerate(learner.factors.thetas):
-        w = basis.from_weights @ np.append(theta[0] + theta @ means, theta[1:])
-        found.append(Search(design, k, basis, 0.0, 0.0, w))
-        found[-1].point = design.at(k, basis, w, curved=True)
-    _settle(learner, found, means, is_optimum)
+    if within is not None and within.shape[1] < len(within):
+        return within @ _solve(within.T @ hessian @ within, gradient @ within, None)
+    try:  # Cholesky's method is the faster by far, but fails on a singular Hessian
+        factor = cho_factor(hessian, check_finite=False)
+        if len(hessian) and factor[0].diagonal().min() ** 2 > 1e-13 * hessian.max():
+            return np.asarray(cho_solve(factor, gradient, check_finite=False))
+    except np.linalg.LinAlgError:
+        pass
+    return _inverse(hessian) @ gradient
 
 
-def _rounds(learner: OnlineNewton, rows: Shards) -> Iterator[Progress]:
-    rows = rows.measured(learner.scaler, learner.dense_width)
-    if learner.anchored:
-        learner.origin[:, 0] = np.median(rows.fold(_middle, np.append))
-    design, means, varying = _prepared(learner, rows)
-    mass = float(learner.optimum.of(0).weight_sum)
-
-    found, steps = searches(design, min(learner.prior, WIDE_PRIOR), varying, mass), 0
-    for _ in islice(zip_longest(*(search.steps() for search in found)), _MOST_STEPS):
-        cost, steps = sum(search.point.cost for search in found) / mass, steps + 1
-        for search, theta in zip(found, learner.factors.thetas, strict=True):
-            theta[:] = search.weights()  # while U is the identity, θ is the weights
-            theta[0] -= theta @ means
-        yield Progress(cost)
-
-    is_optimum = steps < _MOST_STEPS and not any(search.is_held for search in found)
-    _settle(learner, found, means, is_optimum)
-    if is_optimum:
-        yield Progress(cost, converged=True, message="Newton's step fell to rounding.")
-    else:
-        gave_up = f"Newton did not converge in {steps} steps."
-        yield Progress(cost, message=_NO_OPTIMUM if steps < _MOST_STEPS else gave_up, notice=True)
+def _root(hessian: Floats, flat: int = 0) -> Floats:
+    """Return R, such that RᵀR is the Hessian without its `flat` flattest directions."""
+    curvatures, directions = np.linalg.eigh(hessian)
+    return np.asarray((directions * np.sqrt(curvatures.clip(0))).T[flat:])
 
 
-def _middle(batch: Batch) -> Floats:
-    """Only a regressor is anchored, so there is one target."""
+class Hessian(NamedTuple):
+    """What gives a likelihood's standard errors."""
+
+    root: Floats
+    energies: Floats
+    """What to add to each column's, for the rank test to ignore the noise of a separated one."""
+    cost: float
+
+
+class Fit:
+    """A learner's fit: one search for a softmax, or else one for each output.
+
+    Its weights and Hessians are on the constant, and then the features less `shift`.
+    """
+
+    def __init__(self, learner: Learner, scaler: Scaler, rows: Shards, prior: float) -> None:
+        """The scaler has measured the rows."""
+        self.shift, means, variances = statistics = np.zeros((3, 1 + learner.dense_width))
+        _describe(scaler, statistics)
+        mass, count, fractions = self.counts = rows.fold(_tally, operator.add)
+        origins, has_units = learner.origin[:, 0].copy(), isinstance(scaler, Scaled)
+        design = Design(
+            rows, learner.loss, learner.constant, self.shift + means, origins, has_units
+        )
+        if isinstance(scaler, Centred) and (fractions or mass != count):
+            # A scaler counts each row once, but here a weight of 2 must do as a second row would.
+            design = replace(design, centre=design.centre + design.deviations()[0] / mass)
+        self._design, self._means = design, design.centre - self.shift
+        self._is_joint, self._prior, self._steps, self.has_errors = learner.joint, prior, 0, False
+        self._varying = int(np.count_nonzero(variances[1:]) + learner.constant)
+        self._joint_size = learner.joint * (len(origins) - 1) * len(means)
+
+    def steps(self) -> Iterator[float]:
+        """Step every search until it has converged. Yield the mean cost after each round."""
+        design, size = self._design, self._joint_size
+        is_large = size > MOST_JOINT or self.counts[1] * size**2 > _MOST_HESSIAN_WORK
+        drawn = None if is_large else design.rows.sample(_SAMPLE_ROWS * (size or len(self.shift)))
+        basis = drawn and replace(design, rows=drawn[0]).basis(self._varying)
+        self._start(basis if basis and basis.is_whole else design.basis(self._varying))
+        if drawn:
+            for search in self._searches:
+                search.start_from(*drawn)
+        rounds = (s.truncated_steps() if is_large else s.steps() for s in self._searches)
+        for _ in islice(zip_longest(*rounds), _MOST_STEPS):
+            self._steps += 1
+            yield self._cost()
+        self.has_errors = self._steps < _MOST_STEPS and size <= MOST_JOINT
+
+    def adopt(self, weights: Floats, is_optimum: bool) -> None:
+        """Take weights that another optimiser has found."""
+        self._start(self._design.basis(0))
+        centred = np.column_stack([weights[:, 0] + weights @ self._means, weights[:, 1:]])
+        for search in self._searches:
+            search.w = search.likelihood.coordinates(centred)
+        self.has_errors = is_optimum and self._joint_size <= MOST_JOINT
+
+    def weights(self) -> Floats:
+        """Return each output's bias and weights."""
+        weights = np.vstack([search.likelihood.weights(search.w) for search in self._searches])
+        weights[:, 0] -= weights @ self._means
+        return weights
+
+    def block_roots(self) -> Floats:
+        """Return a root of each output's own block of the Hessian."""
+        roots = []
+        for search in self._searches:
+            likelihood = search.likelihood
+            if isinstance(likelihood, Multinomial):
+                blocks = list(likelihood.blocks(search.w))
+            else:
+                blocks = [self._curved(search).hessian]
+            roots += [_root(block) @ self._to_rows(likelihood) for block in blocks]
+        return np.array(roots)
+
+    def hessians(self) -> Iterator[Hessian]:
+        """Yield each search's. A softmax's is in the weights of every class but the first."""
+        for search in self._searches if self.has_errors else ():
+            point, to_rows = search.limit or self._curved(search), self._to_rows(search.likelihood)
+            flat = search.held.shape[1] if search.limit and search.held is not None else 0
+            root = _root(point.hessian, flat)
+            by_class = (
+                root.reshape(len(root), search.likelihood.free_outputs, len(to_rows)) @ to_rows
+            )
+            energies = np.tile(np.square(to_rows).sum(axis=0), by_class.shape[1]) * 1e8 * bool(flat)
+            yield Hessian(by_class.reshape(len(root), len(energies)), energies, point.cost)
+
+    def ending(self) -> Progress:
+        if self._steps == _MOST_STEPS:
+            message = f"Newton did not converge in {_MOST_STEPS} steps."
+            return Progress(self._cost(), message=message, notice=True)
+        if not any(search.limit for search in self._searches):
+            return Progress(self._cost(), converged=True, message="Newton's step fell to rounding.")
+        features = sorted({j for search in self._searches for j in self._separated(search)})
+        return Progress(self._cost(), message=NO_OPTIMUM, notice=True, features=tuple(features))
+
+    def _separated(self, search: IRLS) -> list[int]:
+        """Return the features that only separated rows have, unless all rows are separated."""
+        if not search.limit or search.held is None or search.held.shape[1] == len(search.held):
+            return []
+        to_rows = self._to_rows(search.likelihood)
+        columns = (to_rows + to_rows[:, :1] * self.shift)[:, 1:]  # the raw features, whitened
+        count, sizes = search.likelihood.free_outputs, np.square(columns).sum(axis=0)
+        held = search.held.reshape(count, len(columns), -1).transpose(0, 2, 1) @ columns
+        # For some blend of the classes, such a feature lies wholly in the separated directions.
+        shares = np.linalg.eigvalsh(np.einsum("kaj,laj->jkl", held, held))[:, -1]
+        return list(map(int, np.flatnonzero(shares > (1 - 1e-9) * sizes + 1e-300)))
+
+    def _start(self, basis: Whitening) -> None:
+        design, outputs = self._design, range(1 if self._is_joint else len(self._design.origins))
+        kind, mean_weight = (
+            Multinomial if self._is_joint else Likelihood,
+            self.counts[0] / self.counts[1],
+        )
+        self._searches = [IRLS(kind(design, basis, k), self._prior, mean_weight) for k in outputs]
+
+    def _cost(self) -> float:
+        return float(sum(search.point.cost for search in self._searches) / self.counts[0])
+
+    def _to_rows(self, likelihood: Likelihood) -> Floats:
+        """Return the matrix that turns a whitened row into a shifted one."""
+        rows = likelihood.basis.from_weights
+        return rows + rows[:, :1] * self._means
+
+    @staticmethod
+    def _curved(search: IRLS) -> Sums:
+        """Return the search's sums, with the Hessian."""
+        if not search.point.hessian.size:
+            search.point = search.likelihood.at(search.w, curved=True)
+        return search.point
+
+
+def median_target(rows: Shards) -> float:
+    """Return the median of the shards' medians, of a regressor's one target."""
+    return float(np.median(rows.fold(_median, np.append)))
+
+
+def _median(batch: Batch) -> Floats:
     targets = batch.targets[batch.row_weights > 0, 0]
     return np.median(targets, keepdims=True) if len(targets) else targets
 
@@ -243,48 +375,8 @@ def _tally(batch: Batch) -> Floats:
     return tally(batch.row_weights)
 
 
-def _prepared(learner: OnlineNewton, rows: Shards) -> tuple[Design, Floats, int]:
-    """Count the measured rows in. Return their design, the shifted means, and how many vary."""
-    shift, means, variances = statistics = np.zeros((3, 1 + learner.dense_width))
-    _describe(learner.scaler, statistics)
-    mass, count, fractions = counts = rows.fold(_tally, operator.add)
-    variances[0], learner.rows[0] = learner.constant, count
-    for k in range(len(learner.origin)):
-        learner.optimum.of(k).shift[:], learner.optimum.totals[k, -3:] = shift, counts
-    origins, has_units = learner.origin[:, 0].copy(), isinstance(learner.scaler, Scaled)
-    design = Design(rows, learner.loss, learner.constant, shift + means, origins, has_units)
-    if isinstance(learner.scaler, Centred) and (fractions or mass != count):
-        # A scaler counts each row once, but here a weight of 2 must do as a second row would.
-        design = replace(design, centre=design.centre + design.deviations()[0] / mass)
-    return design, design.centre - shift, int(np.count_nonzero(variances))
-
-
-def _settle(learner: OnlineNewton, found: list[Search], means: Floats, is_optimum: bool) -> None:
-    """Give the belief the prior and the rows' curvature, and leave its weights where they are."""
-    factors, weights = learner.factors, learner.factors.thetas.copy()
-    rows = np.array([search.curvature_rows() for search in found])
-    rows += rows[..., :1] * means
-    for k, search in enumerate(found):
-        insert_rows(learner.optimum, k, rows[k], np.zeros(rows.shape[1]))
-        learner.optimum.of(k).rss = 2 * search.point.cost
-    _insert(learner, rows)
-    for k, w in enumerate(weights):
-        factors.thetas[k] = factors.of(k).unit_upper() @ w
-    learner.fitted_at[:] = learner.rows[0], learner.rows[0] if is_optimum else -1
-
-
 @kernel
 def _describe(scaler: Scaler, out: Floats) -> None:
     for j in range(1, out.shape[1]):
         out[0, j], out[1, j] = scaler.shift_of(j - 1), scaler.mean_of(j - 1)
         out[2, j] = scaler.variance(j - 1)
-
-
-@kernel
-def _insert(learner: OnlineNewton, rows: Floats) -> None:
-    for j in range(len(learner.applied)):
-        learner.add_prior(j)
-    for k in range(len(rows)):
-        for row in rows[k]:
-            copy(row, learner._z)
-            learner.factors.of(k).update(learner._z, learner._z, 0.0, 1.0)
