@@ -44,13 +44,7 @@ def test_defaults_score_well_in_any_units(name):
         ("bike_hourly", None, lambda p: reference("rls").RLS(p)),
         ("trump_approval", wd.RLS(forgetting=0.97), lambda p: reference("rls").RLS(p, 0.97)),
         ("phishing", None, lambda p: reference("newton").Newton(p)),
-        ("occupancy", None, lambda p: reference("newton").Newton(p)),
-        ("metro_traffic", wd.ImplicitSGD(), lambda p: reference("implicit").ImplicitSGD(p)),
-        (
-            "noaa_weather",
-            wd.ImplicitSGD(),
-            lambda p: reference("implicit").ImplicitSGD(p, log_loss=True),
-        ),
+        ("noaa_weather", None, lambda p: reference("newton").Newton(p)),
     ],
 )
 def test_defaults_equal_the_plain_reference(name, rule, plain, is_weighted):

@@ -31,7 +31,7 @@ def test_newton_fits_the_maximum_likelihood_weights():
 
 def test_newton_fits_many_classes_one_against_the_rest():
     labels = np.digitize(Y, [0, 1])
-    model = wd.Classifier().fit(X, labels, sample_weight=WEIGHTS)
+    model = wd.Classifier(wd.Newton(multiclass="ovr")).fit(X, labels, sample_weight=WEIGHTS)
     expected = [logistic(labels == k).coef_[0] for k in range(3)]
     np.testing.assert_allclose(model.weights * SCALE, expected, rtol=1e-7)
 
@@ -73,7 +73,7 @@ def test_newton_goes_on_from_its_fit():
         (wd.SGD(0.3, batch_size=None), 1e-6),
         (wd.SGD(0.1, batch_size=None, momentum=0.9), 1e-6),
         (wd.LMS(0.001), 0.03),  # stochastic steps end within a standard error, which is 0.04
-        (wd.ImplicitSGD(), 0.03),
+        (wd.ImplicitSGD(), 1e-9),
     ],
     ids=str,
 )

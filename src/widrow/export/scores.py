@@ -64,7 +64,7 @@ _CAUTIOUS = """
     static inline void ${n}_scores_($parameters, double *scores)
     {
         const double *doubt = ${n}_doubt_;
-        double z[$width] = {1.0};
+        double z[$width] = {1.0}, variances[$outputs];
         $row
         for (int k = 0; k < $outputs; k++) {
             double mean = 0.0, variance = 0.0;
@@ -74,10 +74,20 @@ _CAUTIOUS = """
                 mean += ${n}_weights_[i * $outputs + k] * z[i];
                 variance += part * part;
             }
-            scores[k] = mean / sqrt(1.0 + 3.141592653589793 * variance / 8.0);
+            scores[k] = mean;
+            variances[k] = variance;
         }
+        $moderate
     }
 """
+_MODERATE_EACH = """for (int k = 0; k < $outputs; k++)
+        scores[k] /= sqrt(1.0 + 3.141592653589793 * variances[k] / 8.0);"""
+_MODERATE_SOFTMAX = """int top = 0;  /* what shrinks is the distance from the leader */
+    for (int k = 1; k < $outputs; k++) top = scores[k] > scores[top] ? k : top;
+    for (int k = 0; k < $outputs; k++) {
+        double variance = variances[k] + variances[top], lag = scores[top] - scores[k];
+        scores[k] = scores[top] - lag / sqrt(1.0 + 3.141592653589793 * variance / 8.0);
+    }"""
 _FIXED = {
     Identity: "v",
     Step: "v >= 0 ? 1.0 : 0.0",
@@ -156,8 +166,16 @@ def add_scores(header: Header, state: State, outputs: list[int], parameters: str
         for repeats, feature, value in entries
     ]
     row = "\n    ".join(lines) or "(void)numbers;"
+    moderate = _MODERATE_SOFTMAX if state.learner.joint else _MODERATE_EACH
+    moderate = moderate.replace("$outputs", str(len(outputs)))
     header.add(
-        code, parameters=parameters, row=row, outputs=len(outputs), width=width, classes=classes
+        code,
+        parameters=parameters,
+        row=row,
+        moderate=moderate,
+        outputs=len(outputs),
+        width=width,
+        classes=classes,
     )
 
 

@@ -66,7 +66,10 @@ def score_scale(learner: Learner) -> float:
 
 @runtime_checkable
 class Moderated(Protocol):
-    """Shrinks each score toward 0 by its posterior variance v: to score / √(1 + πv/8)."""
+    """Shrinks each score toward 0 by its posterior variance v: to score / √(1 + πv/8).
+
+    If the learner is `joint`, it shrinks each score's distance from the greatest instead.
+    """
 
     def is_moderating(self) -> bool:
         """Whether it does so now."""

@@ -249,12 +249,12 @@ class Fit:
         """The scaler has measured the rows."""
         self.shift, means, variances = statistics = np.zeros((3, 1 + learner.dense_width))
         _describe(scaler, statistics)
-        mass, count, fractions = self.counts = rows.fold(_tally, operator.add)
+        mass, count, log_weights = self.counts = rows.fold(_tally, operator.add)
         origins, has_units = learner.origin[:, 0].copy(), isinstance(scaler, Scaled)
         design = Design(
             rows, learner.loss, learner.constant, self.shift + means, origins, has_units
         )
-        if isinstance(scaler, Centred) and (fractions or mass != count):
+        if isinstance(scaler, Centred) and (log_weights or mass != count):
             # A scaler counts each row once, but here a weight of 2 must do as a second row would.
             design = replace(design, centre=design.centre + design.deviations()[0] / mass)
         self._design, self._means = design, design.centre - self.shift

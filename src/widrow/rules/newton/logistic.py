@@ -234,7 +234,7 @@ class OnlineSoftmax(OnlineLogistic):
             return None
         shift = self.reference_row()
         shift = np.zeros(self.dense_width) if shift is None else shift
-        return SoftmaxCovariance(**vars(joint), joint=joint, shift=np.append(0.0, shift))
+        return SoftmaxCovariance(**vars(joint), shift=np.append(0.0, shift))
 
     def no_std_errors_reason(self) -> str:
         if self.fitted_at == self.rows[0] and self.factors.thetas[1:].size > irls.MOST_JOINT:
@@ -252,13 +252,12 @@ class OnlineSoftmax(OnlineLogistic):
 
 @dataclass(kw_only=True)
 class SoftmaxCovariance(Covariance):
-    """Takes one class's contrasts to the `joint` covariance of all classes but the first."""
+    """Takes one class's contrasts to the joint covariance of all classes but the first."""
 
-    joint: Covariance
     shift: Floats
 
     def to_joint(self, k: int, contrasts: Floats) -> Floats:
-        """Return contrasts of class k's weights as those of `joint`. Class 0's are all 0."""
+        """Return contrasts of class k's weights as those of all the weights."""
         by_class = np.zeros(
             (len(contrasts), 1 + self.stats.uppers.shape[1] // len(self.shift), len(self.shift))
         )
@@ -266,7 +265,7 @@ class SoftmaxCovariance(Covariance):
         return by_class[:, 1:].reshape(len(contrasts), -1)
 
     def variances(self, k: int, contrasts: Floats) -> tuple[Floats, float, float, int]:
-        variances, noise, freedom, rank = self.joint.variances(0, self.to_joint(k, contrasts))
+        variances, noise, freedom, rank = super().variances(0, self.to_joint(k, contrasts))
         return variances if k else np.full(len(variances), np.nan), noise, freedom, rank
 
 
