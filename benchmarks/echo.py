@@ -9,6 +9,7 @@ import numpy as np
 
 import widrow as wd
 from benchmarks import speex
+from benchmarks.calls import RATE, real_calls, removed_from
 from benchmarks.limits import multiplying
 from benchmarks.measure import Race, race
 from benchmarks.scenes import scenes
@@ -31,16 +32,44 @@ def speex_score(scene: Any, frame: int) -> float:
     return dataclasses.replace(scene, **filtered).score(run(signal, reference) / gain)
 
 
+def live(signal: Any, reference: Any, rate: int) -> Any:
+    canceller = wd.EchoCanceller(rate)
+    return np.concatenate([canceller.process(signal, reference), canceller.flush()])
+
+
+OURS = {"`cancel`": wd.cancel, "`EchoCanceller`": live}
+
+
+def speex_on_call(microphone: Any, far: Any, frame: int) -> float:
+    (signal, gain), (reference, _) = speex.as_16_bit(microphone), speex.as_16_bit(far)
+    return removed_from(microphone, speex.cancel(signal, reference, RATE, TAIL, frame) / gain)
+
+
 def scores() -> Iterator[list[str]]:
     """Yield each scene, widrow's median and worst, and Speex's median at its better frame."""
-    rows = {kind: map(partial(scenes().echo, kind), SEEDS) for kind in scenes().ECHO_KINDS}
-    for name, takes in (rows | {"recording": [scenes().recording()]}).items():
-        ours, theirs = [], []
-        for scene in takes:
-            ours.append(scene.score(wd.cancel(scene.signal, scene.reference, scene.rate)))
-            theirs.append([speex_score(scene, frame) for frame in speex.FRAMES if speex.LIBRARY])
-        peer = f"Speex {np.median(theirs, axis=0).max():.1f}" if speex.LIBRARY else ""
-        yield [f"`{name}`", f"{np.median(ours):.1f}", f"{min(ours):.1f}", peer]
+    frames = speex.FRAMES if speex.LIBRARY else ()
+
+    def rows(name: str, takes: list[Any], ours: Any, theirs: Any) -> Iterator[list[str]]:
+        medians = [np.median([theirs(take, frame) for take in takes]) for frame in frames]
+        peer = f"Speex {max(medians):.1f}" if medians else ""
+        for label, cancel in OURS.items():
+            found = [ours(take, cancel) for take in takes]
+            yield [f"{name}, {label}", f"{np.median(found):.1f}", f"{min(found):.1f}", peer]
+
+    yield from rows(
+        "real calls",
+        real_calls(),
+        lambda call, cancel: removed_from(call[0], cancel(*call, RATE)),
+        lambda call, frame: speex_on_call(*call, frame),
+    )
+    kinds = {kind: map(partial(scenes().echo, kind), SEEDS) for kind in scenes().ECHO_KINDS}
+    for name, takes in (kinds | {"recording": [scenes().recording()]}).items():
+        yield from rows(
+            f"`{name}`",
+            list(takes),
+            lambda scene, cancel: scene.score(cancel(scene.signal, scene.reference, scene.rate)),
+            speex_score,
+        )
 
 
 def races(scale: int) -> Iterator[Race]:
@@ -49,11 +78,14 @@ def races(scale: int) -> Iterator[Race]:
     scene = scenes().echo("double_talk")
     (signal, _), (reference, _) = map(speex.as_16_bit, (scene.signal, scene.reference))
     inputs = np.tile(signal, scale), np.tile(reference, scale), scene.rate
-    ours, *theirs = race(
-        partial(wd.cancel, *inputs),
+    offline, causal, *theirs = race(
+        *(partial(cancel, *inputs) for cancel in OURS.values()),
         *(partial(speex.cancel, *inputs, TAIL, frame) for frame in speex.FRAMES),
     )
     fastest = min(timed.seconds for timed in theirs)
     count, partitions = len(inputs[0]), TAIL * scene.rate / 256
-    limit = multiplying(2 * 4 * partitions * count)  # two complex products for each bin of each
-    yield Race("`cancel`, 16 kHz, the default tail", "Speex", ours.seconds, fastest, limit, count)
+    for label, ours, passes in zip(OURS, (offline, causal), (2, 1), strict=True):
+        limit = multiplying(passes * 2 * 4 * partitions * count)  # two complex products a weight
+        yield Race(
+            f"{label}, 16 kHz, the default tail", "Speex", ours.seconds, fastest, limit, count
+        )

@@ -16,7 +16,7 @@ KEYS = {
     "learn rows.csv --target y --by side": f"{SCORES} target groups",
     "show filter.npz": f"{SCORES} bias weights",
     "fit rows.csv y~a*x": "params std_errors correlations rss rows converged message",
-    "cancel noise.wav played.wav -o out.wav": f"{SIGNAL} clipped",
+    "cancel noise.wav played.wav -o out.wav": f"{SIGNAL} clipped delay drift",
     "dehum noise.wav -o out.wav": f"{SIGNAL} clipped frequency",
     "dehum rows.csv --column y --rate 500 -o out.csv": f"{SIGNAL} columns frequency",
 }

@@ -194,19 +194,23 @@ def test_a_reference_of_another_rate_or_length_is_brought_into_line(widrow, rate
     assert cleaned[settled].std() < 0.1 * signal[settled].std()
 
 
-def test_cancel_asks_about_the_files_order_if_it_removes_little(widrow):
+def test_cancel_gives_the_delay_and_does_not_blame_the_files_order(widrow):
     reference = echoing()
     soundfile.write("far.wav", reference, RATE)
     soundfile.write("loud.wav", read("mic.wav")[:, 0] + 0.8 * reference[::-1], RATE)
     assert "comes first" not in widrow("cancel", "mic.wav", "far.wav", "-o", "out.wav").out
     out = widrow("cancel", "loud.wav", "far.wav", "-o", "out.wav").out
     assert out.startswith("Removed echo")
-    assert "comes first" in out
+    assert "s after its reference" in out
+    assert "That is little" in out
+    assert "comes first" not in out
 
 
 def test_cancel_says_when_the_reference_explains_nothing(widrow):
     soundfile.write("far.wav", echoing()[::-1], RATE)
-    assert "No echo was found" in widrow("cancel", "mic.wav", "far.wav", "-o", "out.wav").out
+    out = widrow("cancel", "mic.wav", "far.wav", "-o", "out.wav").out
+    assert "No echo was found" in out
+    assert "comes first" in out
 
 
 @pytest.mark.parametrize(("rate", "new_rate"), [(44_100, 16_000), (8000, 48_000), (48_000, 16_000)])

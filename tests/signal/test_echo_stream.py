@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import widrow as wd
+from widrow.signal.echo import RecordingEchoCanceller
 
 RATE = 2000
 PLAYED = np.random.default_rng(0).normal(size=(5 * RATE + 7, 2))
@@ -18,7 +19,7 @@ HEARD = np.roll(PLAYED, 600, axis=0) @ [[1, 0.2], [0.5, -1]] + 0.01 * PLAYED[::-
 
 @cache
 def in_one_call():
-    return wd.cancel(HEARD, PLAYED, RATE)
+    return finish(wd.EchoCanceller(RATE), 0)
 
 
 def finish(canceller, start):
@@ -63,10 +64,19 @@ def test_a_copy_goes_on_by_itself(duplicate):
         assert_ends_like_one_call(finish(each, 1501))
 
 
-def test_memory_is_flat():
-    canceller, sizes = wd.EchoCanceller(RATE), []
+def test_a_recording_in_blocks_equals_one_call():
+    heard, played = np.tile(HEARD, (11, 1)), np.tile(PLAYED, (11, 1))
+    canceller = RecordingEchoCanceller(RATE)
+    pieces = map(canceller.process, np.array_split(heard, 37), np.array_split(played, 37))
+    cleaned = np.vstack([*pieces, canceller.flush()])
+    np.testing.assert_allclose(cleaned, wd.cancel(heard, played, RATE), atol=1e-10)
+
+
+@pytest.mark.parametrize("kind", [wd.EchoCanceller, RecordingEchoCanceller])
+def test_memory_is_flat(kind):
+    canceller, sizes = kind(RATE), []
     for _ in range(4):
-        canceller.process(HEARD, PLAYED)
+        canceller.process(np.tile(HEARD, (8, 1)), np.tile(PLAYED, (8, 1)))
         sizes.append(len(pickle.dumps(canceller)))
     assert sizes[-1] < 1.01 * sizes[0]
 

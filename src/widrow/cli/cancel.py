@@ -10,8 +10,9 @@ from widrow.cli.outputs import check_outputs
 from widrow.errors import InputError
 
 _FAINTEST_ECHO = -30.0  # dB against what is left; less than this changes its level by 0.004 dB
-_LITTLE = 3  # dB, or half the power; even swapped files lose some
-_HINT = "Check that the microphone's file comes first, and that both start at the same moment."
+_LITTLE = 3  # dB, or half the power
+_HINT = "Check that the microphone's file comes first, and that the two start within 6 s."
+_CAUSES = "Echo that is distorted stays, as does any that outlasts --tail."
 
 
 def cancel(
@@ -38,9 +39,16 @@ def cancel(
     found = figures["relative_db"] is not None and figures["relative_db"] > _FAINTEST_ECHO
     if json:
         print(dumps({"found": found} | figures, indent=2))
-    elif found:
+        return
+    delay, drift = figures["delay"], figures["drift"]
+    if found:
         print(f"Removed echo. {in_words(figures)}")
-        if figures["removed_db"] < _LITTLE:
-            print(f"That is little, unless most of the recording is not echo. {_HINT}")
     else:
-        print(f"No echo was found, so the signal is all but unchanged. {_HINT}")
+        print("No echo was found, so the signal is all but unchanged.")
+    if delay is not None:
+        order = "before" if delay < 0 else "after"
+        clocks = f", and the clocks differ by {abs(drift):.0f} ppm" if abs(drift) >= 5 else ""
+        print(f"The echo comes {abs(delay):.3f} s {order} its reference{clocks}.")
+    if not found or figures["removed_db"] < _LITTLE:
+        little = "That is little, unless most of the recording is not echo. " if found else ""
+        print(little + (_HINT if delay is None else _CAUSES))

@@ -75,10 +75,14 @@ class SampleQueue:
     def add(self, block: Samples) -> None:
         self._blocks.append(block)
 
+    def peek(self, count: int) -> Samples:
+        """Return the oldest `count` samples, or all if there are fewer."""
+        if count and len(self._blocks) > 1:
+            self._blocks = [np.concatenate(self._blocks)]
+        return self._blocks[0][:count]
+
     def take(self, count: int) -> Samples:
-        """Remove and return the oldest `count` samples, or all if there are fewer."""
-        if not count:
-            return self._blocks[0][:0]
-        held = np.concatenate(self._blocks) if len(self._blocks) > 1 else self._blocks[0]
-        self._blocks = [held[count:]]
-        return held[:count]
+        """Remove and return what `peek` would."""
+        oldest = self.peek(count)
+        self._blocks[0] = self._blocks[0][count:]
+        return oldest

@@ -21,7 +21,7 @@ from widrow.io.resample import Aligned
 from widrow.io.samples import SampleQueue, as_samples
 from widrow.io.writer import opening
 from widrow.jit.math import Samples
-from widrow.signal.echo import EchoCanceller
+from widrow.signal.echo import RecordingEchoCanceller
 from widrow.signal.hum import RecordingHumRemover
 
 
@@ -100,13 +100,13 @@ def cancel_sound(
         )
         figures = clean_sound(heard, metered, output, as_float=as_float, doing="Cancelling echo")
         aligned.finish()
-    return figures
+    return {"delay": canceller.delay, "drift": canceller.drift} | figures
 
 
-def _canceller(heard: Sound, played: Sound, tail: float) -> EchoCanceller:
+def _canceller(heard: Sound, played: Sound, tail: float) -> RecordingEchoCanceller:
     """Try the files' shapes on a canceller, and name the file in place of its argument."""
     try:
-        canceller = EchoCanceller(heard.rate, tail=tail)
+        canceller = RecordingEchoCanceller(heard.rate, tail=tail)
         canceller.process(np.zeros((0, heard.channels)), np.zeros((0, played.channels)))
     except InputError as error:
         problem = str(error).replace("reference has", f"{played.name} has")

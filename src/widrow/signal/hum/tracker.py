@@ -10,7 +10,7 @@ Where output can wait, a fixed-lag smoother then makes the hum of an earlier hop
 import cmath
 import math
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +19,7 @@ from widrow.arrays import Floats, Integers
 from widrow.jit import Record, inline, kernel
 from widrow.jit.math import squared
 from widrow.signal.hum.detector import Detection, count_harmonics, tolerance
+from widrow.signal.trend import TrendKalman
 
 Complexes = NDArray[np.complex128]
 
@@ -27,74 +28,6 @@ _SLOPE_NOISE = 0.003  # the variance that an amplitude's slope gains in a second
 _LEAKAGE = 1e-6  # the share of their power that harmonics spill into one another
 _SMOOTHER_LAG = 0.5  # seconds
 _SILENCE = 1e-100  # products of powers between this and its reciprocal stay finite
-
-
-@dataclass
-class TrendKalman(Record):
-    """Kalman filters for local linear trends (a value and a slope), with fixed-lag smoothing."""
-
-    value: NDArray[Any]
-    slope: NDArray[Any]
-    variance: Floats
-    covariance: Floats
-    slope_variance: Floats
-    past: NDArray[Any]
-    """Filters × earlier values, the oldest first."""
-    value_covariances: Floats
-    slope_covariances: Floats
-    """The covariances of each earlier value with the present value and slope."""
-
-    @classmethod
-    def zeros(cls, count: int, lag: int, dtype: type) -> Self:
-        return cls(
-            value=np.zeros(count, dtype),
-            slope=np.zeros(count, dtype),
-            variance=np.zeros(count),
-            covariance=np.zeros(count),
-            slope_variance=np.zeros(count),
-            past=np.zeros((count, lag), dtype),
-            value_covariances=np.zeros((count, lag)),
-            slope_covariances=np.zeros((count, lag)),
-        )
-
-    @inline
-    def time_update(self, k: int, T: float, damping: float) -> None:
-        """Move filter k on by T seconds. The caller then adds the process noise."""
-        past, to_value, to_slope = (
-            self.past[k],
-            self.value_covariances[k],
-            self.slope_covariances[k],
-        )
-        for j in range(len(past)):
-            if j + 1 < len(past):
-                past[j], v, s = past[j + 1], to_value[j + 1], to_slope[j + 1]
-            else:
-                past[j], v, s = self.value[k], self.variance[k], self.covariance[k]
-            to_value[j], to_slope[j] = v + T * s, damping * s
-        self.value[k] += T * self.slope[k]
-        self.slope[k] *= damping
-        self.variance[k] += T * (2 * self.covariance[k] + T * self.slope_variance[k])
-        self.covariance[k] = damping * (self.covariance[k] + T * self.slope_variance[k])
-        self.slope_variance[k] *= damping**2
-
-    @inline
-    def measurement_update(self, k: int, innovation: complex, noise: float) -> None:
-        """Take in a measurement that differs from the value by `innovation`."""
-        weight = 1 / (self.variance[k] + noise)
-        past, to_value, to_slope = (
-            self.past[k],
-            self.value_covariances[k],
-            self.slope_covariances[k],
-        )
-        for j in range(len(past)):
-            past[j] += weight * to_value[j] * innovation
-            to_slope[j] -= weight * to_value[j] * self.covariance[k]
-            to_value[j] *= weight * noise
-        self.value[k] += weight * self.variance[k] * innovation
-        self.slope[k] += weight * self.covariance[k] * innovation
-        self.slope_variance[k] -= weight * self.covariance[k] ** 2
-        self.covariance[k] *= weight * noise
-        self.variance[k] *= weight * noise
 
 
 @dataclass
