@@ -90,7 +90,7 @@ def pytest_collection_modifyitems(config, items):
         config.hook.pytest_deselected(items=[item for item in items if item not in kept])
         items[:] = [item for item in items if item in kept]
     for item in items:
-        if item.get_closest_marker("compiles"):
+        if item.get_closest_marker("compiles") or item.name == "compiling.md":
             item.add_marker(pytest.mark.skip("it compiles, so it needs WIDROW_JIT=1"))
 
 
