@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from scipy import special
 
 import widrow as wd
-from widrow.formula.functions import SYMBOLIC, TAKE_TWO
+from widrow.formula.functions import ARGUMENTS, SYMBOLIC
 
 ORACLES = vars(math) | {"abs": abs, "min": min, "max": max, "ln": math.log, "sign": np.sign}
 TEXTS = st.recursive(
@@ -43,12 +43,12 @@ def test_a_formula_agrees_with_python_and_with_differences(text, x, y):
         np.testing.assert_allclose(exact(point), differences(rough, point), rtol=1e-4, atol=1e-4)
 
 
-@pytest.mark.parametrize("name", SYMBOLIC)
+@pytest.mark.parametrize("name", [name for name in SYMBOLIC if name != "voigt"])
 def test_each_function_has_its_value_and_slope(name):
     point = np.array(
-        [0.4, 0.7] if name in TAKE_TWO else [1.4 if "acosh" in name.replace("rc", "") else 0.4]
+        [0.4, 0.7] if name in ARGUMENTS else [1.4 if "acosh" in name.replace("rc", "") else 0.4]
     )
-    f = wd.Formula(f"{name}(x, y)" if name in TAKE_TWO else f"{name}(x)")
+    f = wd.Formula(f"{name}(x, y)" if name in ARGUMENTS else f"{name}(x)")
     oracle = ORACLES.get(name) or ORACLES[name.replace("arc", "a")]
     assert f(point) == pytest.approx(oracle(*point), rel=1e-14)
     np.testing.assert_allclose(f.gradient(point), differences(f, point), rtol=1e-7, atol=1e-12)
@@ -160,3 +160,44 @@ def test_a_wrong_point_is_refused(point):
 
 def test_a_formula_pickles():
     assert pickle.loads(pickle.dumps(wd.Formula("abs(x)^b")))({"x": -2, "b": 3}) == 8
+
+
+@pytest.mark.parametrize(
+    ("text", "x", "value", "slope"),
+    [
+        ("erfc(-x)", -6, special.erfc(6), 2 * math.exp(-36) / math.sqrt(math.pi)),
+        ("(1 + erf(x))/2", -6, special.erfc(6) / 2, math.exp(-36) / math.sqrt(math.pi)),
+        ("tanh(x)", 25, 1, math.cosh(25) ** -2),
+        (
+            "exp(x^2)*erfc(x)",
+            30,
+            special.erfcx(30),
+            60 * special.erfcx(30) - 2 / math.sqrt(math.pi),
+        ),
+    ],
+)
+def test_functions_keep_their_tails(text, x, value, slope):
+    f = wd.Formula(text)
+    assert (f([x]), *f.gradient([x])) == pytest.approx((value, slope), rel=1e-6, abs=0)
+
+
+@pytest.mark.parametrize(
+    "text", ["x > 1", "x >= 1", "x < 1", "x <= 1", "x == 1", "x != 1", "0 < x <= 1"]
+)
+def test_a_comparison_is_one_or_zero(text):
+    expected = [eval(text, {"x": x}) for x in (0, 1, 2)]
+    np.testing.assert_array_equal(wd.Formula(text)([[0, 1, 2, np.nan]]), [*expected, np.nan])
+
+
+def test_a_false_comparison_hides_where_its_term_is_undefined():
+    f = wd.Formula("(x > 1)*sqrt(x - 1)")
+    np.testing.assert_array_equal([f([[0, 5]]), *f.gradient([[0, 5]])], [[0, 2], [0, 0.25]])
+
+
+@given(st.floats(-40, 40), st.sampled_from([1e-6, 0.1, 1, 3]), st.floats(0.05, 3))
+def test_voigt_is_scipys_with_exact_slopes(x, sigma, gamma):
+    f, point = wd.Formula("voigt(a, b, c)"), np.array([x, sigma, gamma])
+    assert f(point) == special.voigt_profile(*point)
+    np.testing.assert_allclose(
+        f.gradient(point), differences(f, point, 1e-6), 1e-5, 1e-7 * f(point)
+    )

@@ -9,7 +9,7 @@ import pytest
 from scipy import optimize, special
 
 import widrow as wd
-from widrow.formula.functions import SYMBOLIC, TAKE_TWO
+from widrow.formula.functions import ARGUMENTS, SYMBOLIC
 from widrow.jit import kernel
 from widrow.rules.registry import parse_rule
 from widrow.settings import brief
@@ -56,9 +56,10 @@ def compiled(activation, v):
 
 def test_every_function_of_a_formula_compiles():
     def call(name):
-        return f"{name}(v/9 + {1.5 if 'cosh' in name else 0.5}{', 0.52' * (name in TAKE_TWO)})"
+        return f"{name}(v/9 + {1.5 if 'cosh' in name else 0.5}{', 0.52' * (name in ARGUMENTS)})"
 
-    formula = wd.Formula(" + ".join([*map(call, SYMBOLIC), "2^v", "(1 + v)^-1.5"]))
+    calls = (call(name) for name in SYMBOLIC if name != "voigt")
+    formula = wd.Formula(" + ".join([*calls, "v*(v > 0)", "(v <= 0.3)", "2^v", "(1 + v)^-1.5"]))
     expected = formula([0.3]), *formula.gradient([0.3])
     activation = wd.Activation(formula)
     assert compiled(activation, 0.3) == pytest.approx(expected, rel=1e-8)

@@ -32,6 +32,7 @@ class Formula:
         self._text = text
         self._expression, self._symbols = parse(text)
         """In sympy, with the symbol of each variable: v0, v1, ... in order of appearance."""
+        self._derivatives: dict[tuple[str, ...], Any] = {(): self._expression}
         self._variables = tuple(sorted(self._symbols))
 
     @property
@@ -87,10 +88,9 @@ class Formula:
 
     def _derivative(self, *names: str) -> Any:
         """Return the sympy expression, differentiated by each of these variables in turn."""
-        expression = self._expression
-        for name in names:
-            expression = expression.diff(self._symbols[name])
-        return expression
+        if names not in self._derivatives:
+            self._derivatives[names] = self._derivative(*names[:-1]).diff(self._symbols[names[-1]])
+        return self._derivatives[names]
 
     def _program(self, expressions: Sequence[Any], names: Sequence[str]) -> Program:
         """Return a function that takes these variables, in this order."""

@@ -82,12 +82,14 @@ def _printed(node: sympy.Expr, *, in_c: bool) -> str:
     name, parts = type(node).__name__, [_printed(part, in_c=in_c) for part in node.args]
     if node.is_Add or node.is_Mul:
         return f"({(' + ' if node.is_Add else ' * ').join(sorted(parts))})"
+    if name == "heaviside":
+        return f"(({parts[0]} {'>=' if node.args[1] else '>'} 0) * 1.0)"
     if node.is_Pow and node.exp == sympy.S.Half:
         name, parts = "sqrt", parts[:1]
     elif node.is_Pow and not in_c:
         return f"({parts[0]} ** {node.exp if node.exp.is_Integer else parts[1]})"
     if (name := "power" if name == "Pow" else name) not in _FUNCTIONS:
-        raise InputError(f"{name} can't be compiled. Write the formula another way.")
+        raise InputError(f"{name.rstrip('0123456789_')} is for curves, and can't be compiled.")
     return _FUNCTIONS[name][in_c].format(", ".join(parts))
 
 

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 import sympy
+from scipy import special
 
-from widrow.formula.functions import is_constant, numeric
+from widrow.formula.functions import erfc, heaviside, is_constant, numeric
 
 
 class Program:
@@ -19,17 +20,20 @@ class Program:
     """
 
     def __init__(self, expressions: Sequence[sympy.Expr], symbols: Sequence[sympy.Symbol]) -> None:
-        self._cells: list[Any] = [None] * len(symbols)
-        self._latest = list(range(len(symbols)))  # the last symbol that each cell depends on
+        self.cells: list[Any] = [None] * len(symbols)
+        """The symbols' places, then constants, and None for what a step works out."""
+        self.latest = list(range(len(symbols)))
+        """The last symbol that each cell depends on."""
+        self.steps: list[tuple[int, Callable[..., Any], tuple[int, ...]]] = []
+        """Each has the cell that it fills, a function, and its arguments' cells."""
         self._known: dict[Any, int] = {symbol: k for k, symbol in enumerate(symbols)}
-        self._steps: list[tuple[int, Callable[..., Any], int, int | None]] = []
-        self._results = [self._cell(expression) for expression in expressions]
+        self.results = [self._cell(expression) for expression in expressions]
 
     def __call__(self, *values: Any) -> list[Any]:
-        cells = [*values, *self._cells[len(values) :]]
-        for result, apply, a, b in self._steps:
-            cells[result] = apply(cells[a]) if b is None else apply(cells[a], cells[b])
-        return [cells[result] for result in self._results]
+        cells = [*values, *self.cells[len(values) :]]
+        for result, apply, arguments in self.steps:
+            cells[result] = apply(*[cells[k] for k in arguments])
+        return [cells[result] for result in self.results]
 
     def _cell(self, expression: sympy.Expr) -> int:
         if expression not in self._known:
@@ -43,19 +47,31 @@ class Program:
             terms = [(-t, True) if _is_negated(t) else (t, False) for t in expression.args]
             return self._chain(terms, operator.add, operator.sub, sympy.S.Zero)
         if expression.is_Mul or _is_divisor(expression):
-            factors = sympy.Mul.make_args(expression)
-            parts = [(1 / f, True) if _is_divisor(f) else (f, False) for f in factors]
-            return self._chain(parts, operator.mul, operator.truediv, sympy.S.One)
+            return self._product(expression)
         if expression.is_Pow:
             return self._power(*expression.args)
-        return self._step(numeric(type(expression).__name__), *map(self._cell, expression.args))
+        return self._step(numeric(expression), *map(self._cell, expression.args))
+
+    def _product(self, product: sympy.Expr) -> int:
+        """Return the cell of a product, avoiding 0·∞ where it has a meaning."""
+        factors = sympy.Mul.make_args(product)
+        by_kind = {type(factor): factor for factor in factors}
+        if (switch := by_kind.get(heaviside)) is not None:
+            return self._step(switched, self._cell(switch), self._cell(product / switch))
+        if erfc in by_kind and sympy.exp in by_kind:
+            growth, tail = by_kind[sympy.exp], by_kind[erfc]
+            pair = self._step(_exp_times_erfc, self._cell(growth.exp), self._cell(tail.args[0]))
+            rest = sympy.Mul(*(factor for factor in factors if factor not in (growth, tail)))
+            return self._step(operator.mul, self._cell(rest), pair)
+        parts = [(1 / f, True) if _is_divisor(f) else (f, False) for f in factors]
+        return self._chain(parts, operator.mul, operator.truediv, sympy.S.One)
 
     def _chain(
         self, parts: list[tuple[sympy.Expr, bool]], join: Any, undo: Any, neutral: sympy.Expr
     ) -> int:
         """Return the cell of a sum or a product, whose marked parts are taken away."""
         cells = [(self._cell(part), is_undone) for part, is_undone in parts]
-        cells.sort(key=lambda cell: (self._latest[cell[0]], cell[1]))
+        cells.sort(key=lambda cell: (self.latest[cell[0]], cell[1]))
         total = self._cell(neutral) if cells[0][1] else cells.pop(0)[0]
         for cell, is_undone in cells:
             total = self._step(undo if is_undone else join, total, cell)
@@ -70,17 +86,26 @@ class Program:
             return self._step(np.sqrt, self._cell(base))
         return self._step(np.power, self._cell(base), self._cell(exponent))
 
-    def _step(self, apply: Callable[..., Any], a: int, b: int | None = None) -> int:
-        if (apply, a, b) not in self._known:
-            result = self._new(None, max(self._latest[a], self._latest[a if b is None else b]))
-            self._known[apply, a, b] = result
-            self._steps.append((result, apply, a, b))
-        return self._known[apply, a, b]
+    def _step(self, apply: Callable[..., Any], *arguments: int) -> int:
+        if (apply, arguments) not in self._known:
+            result = self._new(None, max(self.latest[k] for k in arguments))
+            self._known[apply, arguments] = result
+            self.steps.append((result, apply, arguments))
+        return self._known[apply, arguments]
 
     def _new(self, value: Any, latest: int) -> int:
-        self._cells.append(value)
-        self._latest.append(latest)
-        return len(self._cells) - 1
+        self.cells.append(value)
+        self.latest.append(latest)
+        return len(self.cells) - 1
+
+
+def switched(comparison: Any, term: Any) -> Any:
+    """Multiply. Where the comparison is false the result is 0, even if the term is undefined."""
+    return np.where(comparison == 0, 0.0, comparison * term)
+
+
+def _exp_times_erfc(u: Any, v: Any) -> Any:
+    return np.where(v > 0, np.exp(u - v * v) * special.erfcx(v), np.exp(u) * special.erfc(v))
 
 
 def value_of(expression: sympy.Expr) -> float | None:

@@ -18,18 +18,19 @@ MOST_TOKENS = 1000
 
 _TOKEN = re.compile(
     r"""(?P<number>([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?)
-      | (?P<sign>\*\*|[-+*/^(),−×·²³])
+      | (?P<sign>\*\*|[<>=!]=|[-+*/^(),−×·²³<>≤≥])
       | (?P<name>[^\W\d²³][^\W²³]*)
       | `(?P<quoted>[^`]+)`
       | (?P<other>\S)""",
     re.VERBOSE,
 )
-_SIGNS = {"^": "**", "−": "-", "×": "*", "·": "*"}
+_SIGNS = {"^": "**", "−": "-", "×": "*", "·": "*", "≤": "<=", "≥": ">="}
 _SUPERSCRIPTS = {"²": "2", "³": "3"}
 _REMEDIES = {
     ".": "Write exp, not np.exp, and put a name that holds a dot in backticks.",
     "`": "A name in backticks needs one at each end.",
     **dict.fromkeys("=~", "Give only the right side of the equation."),
+    "&": "To join comparisons, multiply them: (x > a)*(x < b).",
     **dict.fromkeys("[]{}", "Use round brackets."),
 }
 
@@ -139,10 +140,16 @@ class _Parser:
                 return base**exponent if exponent.is_Number else functions.power(base, exponent)
             case ast.BinOp(op=ast.Add() | ast.Sub()):
                 terms = _chain(node, ast.Add, ast.Sub)
-                return sympy.Add(*(-inner(t) if is_undone else inner(t) for t, is_undone in terms))
+                return functions.add(
+                    *(-inner(t) if is_minus else inner(t) for t, is_minus in terms)
+                )
             case ast.BinOp():
                 parts = _chain(node, ast.Mult, ast.Div)
                 return sympy.Mul(*(inner(f) ** (-1 if is_undone else 1) for f, is_undone in parts))
+            case ast.Compare(left, operators, rest):
+                sides = itertools.pairwise(map(inner, [left, *rest]))
+                tests = (functions.COMPARISONS[type(op).__name__] for op in operators)
+                return sympy.Mul(*(test(a - b) for test, (a, b) in zip(tests, sides, strict=True)))
             case ast.Call(args=arguments):
                 return self._function(node)(*map(inner, arguments))
         return self._operand(node)
@@ -153,9 +160,9 @@ class _Parser:
             close = difflib.get_close_matches(name.lower(), functions.SYMBOLIC, n=1, cutoff=0.65)
             hint = f"Did you mean {close[0]}?" if close else "To multiply, write *."
             raise self._mistake(call, f"There is no function {quoted(name)}. {hint}")
-        if len(call.args) != 1 + (takes_two := name in functions.TAKE_TWO):
-            count = "two arguments" if takes_two else "one argument"
-            raise self._mistake(call, f"{name} takes {count}.")
+        if len(call.args) != (count := functions.ARGUMENTS.get(name, 1)):
+            takes = "one argument", "two arguments", "three arguments: x - centre, sigma and gamma"
+            raise self._mistake(call, f"{name} takes {takes[count - 1]}.")
         return functions.SYMBOLIC[name]
 
     def _operand(self, node: ast.expr) -> sympy.Expr:
