@@ -5,6 +5,7 @@ the gradient presses against its bound is active, and the others are free.
 """
 
 import math
+from collections import deque
 
 import numpy as np
 
@@ -24,6 +25,7 @@ class LocalSearch:
     """
 
     _RESTART_EVERY = 100
+    _MOST_AXES = 30  # along each of which the end of a search is checked
     _MOST_HIDDEN = 20  # steps in a row whose decrease is lost in the rounding of f
 
     def __init__(
@@ -42,6 +44,9 @@ class LocalSearch:
         """How far each variable has been from its start."""
         self._steepest = np.zeros(len(self._start))
         self._measured_at: Floats | None = None
+        self._recent = deque([self._start], maxlen=4)
+        self._has_turned = np.zeros(len(self._start), np.bool_)
+        """For each variable, whether its slope has changed sign."""
         self._moves = self._hidden = 0
 
     def run(self, max_iterations: int) -> Stop:
@@ -76,8 +81,10 @@ class LocalSearch:
         is_hidden = abs(new.value - self._point.value) <= 8 * EPSILON * abs(new.value)
         self._hidden = self._hidden + 1 if is_hidden else 0
         self._steepest = np.maximum(self._steepest, np.abs(self._point.gradient))
+        self._has_turned |= new.gradient * self._point.gradient < 0
         self._point, self._moves = new, self._moves + 1
         self._history.add(new.x, new.value)
+        self._recent.append(new.x)
         self._travel = np.maximum(self._travel, np.abs(new.x - self._start))
         is_far = (self._travel > 1e50 * np.maximum(np.abs(self._start), 1)).any()
         if is_far or abs(new.value) > max(1e200, abs(self._first_value)):
@@ -104,17 +111,17 @@ class LocalSearch:
             return
         noise = 1e-10 * abs(point.value) + 1e-15 * abs(self._first_value - point.value)
         if way_down := self._escape_saddle(free):
-            self._move(way_down)
-            self._measure_curvature()
-            self._restart()
+            self._resume(way_down)
             return
         if not (is_level or -point.gradient @ along_axes <= noise):
             raise Stop(self._step.stalled)
         if free.any() and not (point.gradient.any() or self._objective.curvatures.any()):
             raise Stop("f is flat here, so this may be a plateau. Try another `start`.")
         if remaining is None:
-            raise Stop("f is as low as its rounding can show.", converged=True)
-        self._finish(remaining)
+            if self._is_minimum():
+                raise Stop("f is as low as its rounding can show.", converged=True)
+        else:
+            self._finish(remaining)
 
     def _is_plainly_level(self, free: Mask) -> bool:
         """Whether every variable has come down a slope that is now all but gone."""
@@ -144,6 +151,8 @@ class LocalSearch:
 
     def _finish(self, remaining: Floats) -> None:
         """Take the last, small step: it costs one evaluation, and gains digits."""
+        if not self._is_minimum():
+            return
         point = self._point
         is_felt = (np.abs(remaining) > 1e-13 * np.maximum(self._travel, np.abs(point.x))).any()
         if is_felt and isinstance(self._step, LineSearch):
@@ -151,6 +160,66 @@ class LocalSearch:
             if (value := self._objective.value(x)) <= point.value:
                 self._history.add(x, value)
         raise Stop("The next step is within the tolerance.", converged=True)
+
+    def _is_minimum(self) -> bool:
+        """Check that f rises further on, as it doesn't past an inflection or along an asymptote.
+
+        If it falls, go on from there. The ways tried are that of the last steps, and each axis
+        along which the slope has never changed sign.
+        """
+        x, travel = self._point.x, self._point.x - self._start
+        is_small = isinstance(self._step, LineSearch) and len(x) <= self._MOST_AXES
+        if is_small and not isinstance(self._direction, NewtonDirection) and self._is_in_valley():
+            # In a narrow valley only the whole Hessian can tell how far the floor goes on falling.
+            self._direction = NewtonDirection(self._objective, guarded=True)
+            self._objective.use_central_differences()
+            self._measure_curvature(always=True)
+            self._restart()
+            return False
+        sizes = np.where(self._travel > 1e-6 * np.abs(x), self._travel, np.maximum(np.abs(x), 1.0))
+        ways = [last / np.abs(last / sizes).max()] if (last := x - self._recent[0]).any() else []
+        for k, axis in enumerate(np.diag(sizes) if len(x) <= self._MOST_AXES else ()):
+            if not self._has_turned[k]:
+                ways += [axis, -axis] if travel[k] == 0 else [np.sign(travel[k]) * axis]
+        for way in ways:
+            if lower := self._lower_along(way):
+                if not isinstance(self._step, LineSearch):
+                    raise Stop("The slope is all but 0 here, but f goes on falling further on.")
+                self._resume(lower)
+                return False
+        return True
+
+    def _is_in_valley(self) -> bool:
+        """Whether some direction has far less curvature than the axes have, unless f is 0."""
+        is_zero = abs(self._point.value) < 1e-15 * min(abs(self._first_value), 1.0)
+        if is_zero or (free := self._free()).sum() < 2:
+            return False
+        self._measure_curvature()
+        hessian, units = self._objective.rough_hessian(), np.sqrt(self._hessian_diagonal())
+        assert hessian is not None
+        scaled = np.nan_to_num(hessian / units / units[:, None])[np.ix_(free, free)]
+        return bool(np.linalg.eigvalsh(scaled)[0] < 1e-4)
+
+    def _lower_along(self, way: Floats) -> Point | None:
+        """Step ever further, until f changes by more than its rounding."""
+        objective, (x, value, gradient) = self._objective, self._point
+        for size in 1e-3, 0.1, 10:
+            place = objective.clip(x + size * way)
+            change = objective.value(place) - value if (place != x).any() else math.inf
+            if change < -1e-13 * abs(value):
+                return objective.point(place, value + change)
+            if change > 1e-13 * abs(value) or (place != x + size * way).any():
+                return None
+        fall = self._history.values[max(-3, -len(self._history.values))] - value
+        is_fading = not objective.is_exact and 0 < fall < 1e-6 * abs(value)
+        if way @ (x - self._start) > 0 and (gradient @ way < 0 or is_fading):
+            raise Unbounded("f levels off, and has no minimum this way. Give `bounds`.")
+        return None
+
+    def _resume(self, lower: Point) -> None:
+        self._move(lower)
+        self._measure_curvature()
+        self._restart()
 
     def _escape_saddle(self, free: Mask) -> Point | None:
         """Return a lower point, if the slope is 0 only because this is a maximum or a saddle."""
