@@ -101,3 +101,36 @@ def family_case(family: str, seed: int) -> tuple[str, Any, Any, dict[str, float]
     clean = wd.Formula(model)(params | {"x": x})
     noise = random.uniform(0.01, 0.1) * (y_size if "sin" in model else np.ptp(clean))
     return model, x, clean + random.normal(0, noise, count), params
+
+
+PEAKS = {
+    "Gaussian": "a{0}*exp(-(x - c{0})^2/(2*w{0}^2))",
+    "Lorentzian": "a{0}/(1 + ((x - c{0})/w{0})^2)",
+}
+
+
+def spectrum(shape: str, peaks: int, seed: int) -> tuple[str, Any, Any, dict[str, float]]:
+    """Return a formula, x, y and the truth, for overlapping peaks on a baseline."""
+    random = np.random.default_rng([seed, peaks, *shape.encode()])
+    x, truth = np.linspace(1000, 1800, 400), {"b": 0.1}
+    model = "b + " + " + ".join(PEAKS[shape].format(k) for k in range(peaks))
+    centres = 1400 + (np.arange(peaks) - (peaks - 1) / 2) * random.uniform(55, 80)
+    for k, centre in enumerate(centres + random.uniform(-10, 10, peaks)):
+        truth |= {f"a{k}": random.uniform(0.3, 1), f"c{k}": centre, f"w{k}": random.uniform(15, 30)}
+    return model, x, wd.Formula(model)(truth | {"x": x}) + random.normal(0, 0.01, 400), truth
+
+
+DOSE_RESPONSE = "bottom + (top - bottom)/(1 + (x/ic50)^hill)"
+
+
+def dose_response(x: Any, bottom: Any, hill: Any, ic50: Any, top: Any) -> Any:
+    return bottom + (top - bottom) / (1 + (x / ic50) ** hill)
+
+
+def plate(wells: int, seed: int = 0) -> tuple[Any, Any, Any]:
+    """Return 12 doses in threefold steps, each well's responses, and its true parameters."""
+    random, doses = np.random.default_rng(seed), 1e-4 / 3.0 ** np.arange(12)[::-1]
+    truth = random.uniform([0, 0.6, -8, 80], [15, 2, -5.5, 120], (wells, 4))
+    truth[:, 2] = 10 ** truth[:, 2]
+    noise = random.normal(0, 3, (wells, 12))
+    return doses, dose_response(doses, *truth.T[:, :, None]) + noise, truth

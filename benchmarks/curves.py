@@ -1,5 +1,6 @@
 """fit_curve beside SciPy's curve_fit and lmfit: speed from a start, and what each finds."""
 
+import itertools
 import time
 import warnings
 from collections.abc import Callable, Iterator
@@ -12,7 +13,18 @@ import numpy as np
 from scipy.optimize import curve_fit
 
 import widrow as wd
-from benchmarks.curve_cases import FAMILIES, NIST, digits, family_case, nist_problems
+from benchmarks.curve_cases import (
+    DOSE_RESPONSE,
+    FAMILIES,
+    NIST,
+    PEAKS,
+    digits,
+    dose_response,
+    family_case,
+    nist_problems,
+    plate,
+    spectrum,
+)
 from benchmarks.limits import doing
 from benchmarks.measure import Race, check_same, race
 
@@ -58,10 +70,31 @@ def from_a_start(family: str, points: int, scale: int) -> Race:
     return Race(work, peer, ours.seconds, seconds, limit)
 
 
+def on_a_plate(scale: int) -> Race:
+    """The peer's rough starts are each well's extremes, the middle dose and a slope of 1."""
+    wells = 384 * scale
+    doses, responses, _ = plate(wells)
+    x, y, by = np.tile(doses, wells), responses.ravel(), np.repeat(np.arange(wells), len(doses))
+
+    def loop() -> list[Any]:
+        starts = ((well, [well.min(), 1, np.median(doses), well.max()]) for well in responses)
+        return [curve_fit(dose_response, doses, well, start)[0] for well, start in starts]
+
+    with warnings.catch_warnings(action="ignore"):
+        ours, theirs = race(lambda: wd.fit_curve(DOSE_RESPONSE, x, y, by=by), loop)
+    params = np.transpose(theirs.result)[:, :, None]
+    rss = np.sum((responses - dose_response(doses, *params)) ** 2, axis=1)
+    check_same(np.maximum([fit.rss for fit in ours.result.values()] / rss, 1), 1, 1e-4)
+    work = "`fit_curve` with no start, a plate of 384 dose curves"
+    limit = doing("one evaluation", lambda: dose_response(doses, *params))
+    return Race(work, "`curve_fit` from rough starts", ours.seconds, theirs.seconds, limit)
+
+
 def races(scale: int) -> Iterator[Race]:
     for family in TIMED:
         for points in 100, 1_000_000:
             yield from_a_start(family, points, scale)
+    yield on_a_plate(scale)
 
 
 def by_scipy(model: str, x: dict[str, Any], y: Any, start: Any = None) -> tuple[Any, Any, float]:
@@ -80,7 +113,8 @@ def by_scipy(model: str, x: dict[str, Any], y: Any, start: Any = None) -> tuple[
 
 
 def by_widrow(model: str, x: dict[str, Any], y: Any, start: Any = None) -> tuple[Any, Any, float]:
-    fit = wd.fit_curve(model, x, y, start=start)
+    with warnings.catch_warnings(action="ignore"):
+        fit = wd.fit_curve(model, x, y, start=start)
     return fit.params.values(), fit.std_errors.values(), fit.rss
 
 
@@ -116,6 +150,38 @@ def on_family(family: str) -> list[str]:
     return [f"{family}, no start: the optimum", *map(share, np.transpose(reached))]
 
 
+def on_spectra(seeds: int = 10) -> Iterator[list[str]]:
+    reached, seconds = [], []
+    for shape, peaks, seed in itertools.product(PEAKS, range(2, 7), range(seeds)):
+        model, x, y, truth = spectrum(shape, peaks, seed)
+        data = model, {"x": x}, y
+        took, found = timed(partial(by_widrow, *data))
+        optimum = np.fmin(by_widrow(*data, truth)[2], by_scipy(*data, truth)[2])
+        reached.append([fit[2] <= optimum * (1 + 1e-4) for fit in (found, by_scipy(*data))])
+        seconds.append(took)
+    yield ["2 to 6 overlapping peaks, no start: the optimum", *map(share, np.transpose(reached))]
+    yield ["those: median and most seconds", f"{np.median(seconds):.2g}, {max(seconds):.2g}", ""]
+
+
+def coverage(trials: int = 1000) -> Iterator[list[str]]:
+    """Simulate a dose curve of 24 points, and count the 95% intervals that hold the truth."""
+    random, x = np.random.default_rng(0), np.repeat(np.geomspace(0.01, 100, 8), 3)
+    truth, hits = {"bottom": 10, "hill": 1, "ic50": 1, "top": 100}, []
+    for _ in range(trials):
+        y = dose_response(x, **truth) + random.normal(0, 5, len(x))
+        fit = wd.fit_curve(DOSE_RESPONSE, x, y, start=truth)
+        checks = {
+            "profile_intervals": (fit.profile_intervals()["ic50"], 1),
+            "derived": (fit.derived("log(ic50)")[2:], 0),
+            "invert": (fit.invert(55)[2:], 1),
+            "confidence_band": (fit.confidence_band(1), 55),
+            "prediction_band": (fit.prediction_band(1), random.normal(55, 5)),
+        }
+        hits.append([low < true < high for (low, high), true in checks.values()])
+    for name, rate in zip(checks, np.mean(hits, axis=0), strict=True):
+        yield [f"95% intervals that cover, of {trials:,}: `{name}`", f"{rate:.1%}", ""]
+
+
 def preparation() -> float:
     """Return the longest that a first fit from a start takes, over NIST's formulas made new."""
     fits = (
@@ -137,3 +203,5 @@ def scores() -> Iterator[list[str]]:
         ours, theirs = on_nist(by_widrow), on_nist(by_scipy)
         yield from ([what, ours[what], theirs[what]] for what in ours)
     yield from map(on_family, FAMILIES)
+    yield from on_spectra()
+    yield from coverage()

@@ -15,7 +15,7 @@ from widrow.rules.base import Rule
 
 PINNED = Path(__file__).with_suffix(".txt")
 MODULES = widrow, widrow.plot, widrow.sklearn, widrow.dask, widrow.export
-ONLY_RETURNED = "CurveFit", "LearningCurve", "Result", "Run", "Summary"
+ONLY_RETURNED = "CurveFit", "CurveFits", "LearningCurve", "Result", "Run", "Summary"
 ERRORS = {
     "InputError": ("column", "problem", "row"),
     "DivergenceError": ("remedy", "row", "rule", "step_size"),

@@ -8,6 +8,7 @@ from widrow.activations import Sigmoid as Sigmoid
 from widrow.activations import Step as Step
 from widrow.activations import Tanh as Tanh
 from widrow.curves.fit import fit_curve as fit_curve
+from widrow.curves.group_result import CurveFits as CurveFits
 from widrow.curves.result import CurveFit as CurveFit
 from widrow.errors import DivergenceError as DivergenceError
 from widrow.errors import InputError as InputError

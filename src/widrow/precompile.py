@@ -48,7 +48,7 @@ def compile(*models: Any) -> None:
     """Compile now every kernel that these models can call, so that no later call pauses.
 
     It takes regressors, classifiers and filters, and leaves them as they are. With none, it
-    compiles the default ones, and the echo canceller, the hum remover and the equaliser.
+    compiles the default ones, the echo canceller, the hum remover, the equaliser and `fit_curve`.
     Kernels that are already cached are only loaded. The rest compile on every core.
     """
     if must_compile() is False:
@@ -131,7 +131,7 @@ def _serve() -> None:
 
 def _for_defaults() -> Iterator[Rehearsal]:
     yield from _for_models((wd.Regressor(), wd.Filter(8), wd.Classifier()))
-    yield from (_cancel_echo, _remove_hum, _equalize, _roll)
+    yield from (_cancel_echo, _remove_hum, _equalize, _roll, _fit_curve)
 
 
 def _for_models(models: Sequence[Any]) -> Iterator[Rehearsal]:
@@ -297,6 +297,10 @@ def _equalize() -> None:
     for points in np.array([-1, 1]), np.array([-1, 1, -1j, 1j]):
         sent = np.random.default_rng(0).choice(points, 500)
         wd.equalize(np.convolve(sent, [1, 0.3]), sent[:100], points)
+
+
+def _fit_curve() -> None:
+    wd.fit_curve("a*x", [1.0, 2.0], [1.0, 2.0], start={"a": 1})
 
 
 def _roll() -> None:

@@ -117,3 +117,23 @@ def test_bad_input_exits_2(fit, arguments, message):
     code, out, err = fit(*arguments)
     assert (code, out) == (2, "")
     assert message in err
+
+
+def test_groups_give_one_table_and_one_picture_though_one_fails(widrow):
+    frame = FRAME.assign(Well=["007"] * 10 + ["b"] * 9 + ["c"])
+    frame.to_csv("data.csv", index=False)
+    code, out, err = widrow("fit", "data.csv", DECAY, "--by", "well", "--plot", "fit.svg")
+    with pytest.warns(wd.Notice):
+        assert (code, out) == (0, f"{wd.fit_curve(DECAY, frame, by='Well')}\n")
+    assert 'Well "c": There are fewer rows' in err
+    assert "c (failed)" in Path("fit.svg").read_text(encoding="utf-8")
+    flags = "--by", "Well", "--shared", "k", "--profile", "--json"
+    first, *_ = widrow("fit", "data.csv", DECAY, *flags).json["groups"]
+    expected = wd.fit_curve(DECAY, frame, by="Well", shared="k")["007"].profile_intervals()
+    assert first["group"] == "007"
+    assert first["profile_intervals"]["k"] == pytest.approx(expected["k"])
+
+
+def test_profile_adds_a_table(fit):
+    low, high = wd.fit_curve(DECAY, FRAME).profile_intervals()["k"]
+    assert fit(DECAY, "--profile").out.split()[-3:] == ["k", f"{low:.5g}", f"{high:.5g}"]

@@ -283,3 +283,17 @@ def test_several_predictors_are_drawn_against_the_fitted_values():
     fit = wd.fit_curve("a*u + b*v", x := {"u": X, "v": X**2}, Y)
     drawn = fit.plot(Figure().subplots()).lines[0].get_xydata()
     np.testing.assert_allclose(drawn.T, [fit.predict(x), Y])
+
+
+def test_a_left_side_takes_y_from_the_columns_or_transforms_it():
+    expected = pytest.approx(np.polyfit(X, np.log(Y), 1))
+    assert [*wd.fit_curve("log(v) ~ a*t + b", {"t": X, "v": Y}).params.values()] == expected
+    assert [*wd.fit_curve("log(y) = a*x + b", X, Y).params.values()] == expected
+    with pytest.raises(wd.InputError, match="two sides"):
+        wd.fit_curve(MODEL, X)
+
+
+def test_a_dose_of_zero_keeps_the_logarithmic_axis_and_a_constant_column_keeps_x():
+    columns = {"dose": np.repeat([0, 0.94, 1.88, 3.75, 7.5, 15], 10), "T": np.full(60, 2.0)}
+    ax = wd.fit_curve("a*T + b*dose", columns, Y).plot(Figure().subplots())
+    assert (ax.get_xscale(), ax.figure.axes[1].get_xlabel()) == ("symlog", "dose")

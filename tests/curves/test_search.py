@@ -5,7 +5,7 @@ import pytest
 from scipy.optimize import curve_fit
 
 import widrow as wd
-from benchmarks.curve_cases import FAMILIES, digits, family_case, nist_problems
+from benchmarks.curve_cases import FAMILIES, digits, family_case, nist_problems, spectrum
 from tests.streams import needs_shared
 
 each_nist = pytest.mark.parametrize("problem", nist_problems(), ids=lambda problem: problem.name)
@@ -141,3 +141,40 @@ def test_a_start_of_the_wrong_size_leaves_no_parameter_behind(model, size):
 def test_the_seed_fixes_the_result():
     model, x, y, _ = family_case("exponential", 0)
     assert wd.fit_curve(model, x, y, seed=5).params == wd.fit_curve(model, x, y, seed=5).params
+
+
+@pytest.mark.parametrize(("shape", "peaks"), [("Gaussian", 3), ("Lorentzian", 4), ("Gaussian", 6)])
+def test_overlapping_peaks_are_found_and_named_in_order(shape, peaks):
+    model, x, y, truth = spectrum(shape, peaks, 2)
+    fit = wd.fit_curve(model, x, y)
+    assert fit.rss <= optimum_near(truth, model, x, y) * (1 + 1e-6)
+    assert np.diff([fit.params[f"c{k}"] for k in range(peaks)]).min() > 0
+
+
+def test_a_function_of_peaks_of_both_signs():
+    def peaks(x, b, *p):
+        return b + sum(p[k] / (1 + ((x - p[k + 1]) / p[k + 2]) ** 2) for k in (0, 3, 6))
+
+    def named(x, b, a0, c0, w0, a1, c1, w1, a2, c2, w2):
+        return peaks(x, b, a0, c0, w0, a1, c1, w1, a2, c2, w2)
+
+    x, truth = np.linspace(0, 100, 120), [1, 2, 35, 5, -1, 50, 6, 1.5, 62, 4]
+    fit = wd.fit_curve(named, x, peaks(x, *truth))
+    assert [*fit.params.values()] == pytest.approx(truth)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_of_two_decays_the_faster_is_named_first(seed):
+    x, model = np.linspace(0, 20, 60), "A*exp(-alpha*x) + B*exp(-beta*x)"
+    y = noisy(model, x, {"A": 2, "alpha": 1.5, "B": 3, "beta": 0.1})
+    assert wd.fit_curve(model, x, y, seed=seed).params["alpha"] > 1
+
+
+@pytest.mark.parametrize(
+    ("model", "y"),
+    [("v*x/(k + x)", lambda x: x**1.2), ("a/(1 + exp(-k*(x - 4.5)))", lambda x: x > 4.5)],
+)
+def test_parameters_that_run_off_to_an_asymptote_are_no_minimum(model, y):
+    x = np.arange(10.0)
+    with pytest.warns(wd.Notice):
+        assert not wd.fit_curve(model, x, y(x) * 1.0, bounds={"k": (0, None)}).converged

@@ -1,6 +1,6 @@
 """widrow fit"""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -44,6 +44,16 @@ def fit(
         str | None,
         Option(metavar="NAME", help='Against outliers: huber, cauchy, "huber(0.5)" and others.'),
     ] = None,
+    by: Annotated[
+        list[str] | None,
+        Option(metavar="COL", help="Fit each group of rows that this column marks."),
+    ] = None,
+    shared: Annotated[
+        list[str] | None, Option(metavar="A,B", help="Parameters with one value for all groups.")
+    ] = None,
+    profile: Annotated[
+        bool, Option("--profile", help="Add 95% intervals from the profile likelihood.")
+    ] = False,
     seed: Annotated[int, Option(metavar="N", help="For the search for a start.")] = 0,
     plot: Annotated[
         str | None, Option(metavar="OUT", help="Draw the fit in a .png, .pdf or .svg file.")
@@ -55,17 +65,18 @@ def fit(
 ) -> None:
     """Fit a formula to a file's columns, with no starting values."""
     from widrow.cli.run.fit import (
-        Equation,
         Observations,
         fit_as_json,
         parse_bounds,
+        parse_equation,
         parse_loss,
         parse_values,
+        profile_table,
     )
     from widrow.curves.fit import fit_curve
 
-    equation = Equation.parse(formula)
-    settings = {
+    equation = parse_equation(formula)
+    settings: dict[str, Any] = {
         "start": parse_values("start", start),
         "fixed": parse_values("fixed", fixed),
         "bounds": parse_bounds(bounds),
@@ -76,20 +87,28 @@ def fit(
         from widrow.plot import canvas, curve
 
         canvas.picture_format(plot)
-    rows = Observations.read(files, equation, sigma, dialect, on_error == flags.Policy.skip)
+    rows = Observations.read(
+        files, equation, sigma, flags.listed(by), dialect, on_error == flags.Policy.skip
+    )
     with within(rows.block):
-        result = fit_curve(
+        result: Any = fit_curve(
             equation.right,
             rows.x,
             rows.y,
-            **settings,  # type: ignore[arg-type]
+            **settings,
             sigma=rows.sigma,
             absolute_sigma=absolute_sigma,
             loss=chosen_loss,
             seed=seed,
+            by=rows.by or None,
+            shared=[name.strip("`") for name in flags.listed(shared)],
         )
-    print(fit_as_json(result) if json else result.summary())
+    fits = list(result.values()) if rows.by else [result]
+    if json:
+        print(fit_as_json(result, profile))
+    else:
+        print(result, *([profile_table(result)] if profile else []), sep="\n\n")
     if plot is not None:
-        canvas.save(plot, result.plot, **curve.FIGURE)
-    if not result.converged:
+        canvas.save(plot, result.plot, **(curve.figure_for(len(fits)) if rows.by else curve.FIGURE))
+    if not any(fit.converged for fit in fits):
         raise Failure("These values are where the fit stopped, and not a minimum.")

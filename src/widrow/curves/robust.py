@@ -77,6 +77,12 @@ class RobustLoss:
         rows[-1] = (weights * residuals + tilt) / roots
         return float(cost)
 
+    def cost_unit(self, residuals: Floats, noise: float) -> float:
+        """Return the rise in cost that a move of one standard error makes."""
+        if (q := self.quantile) is not None:
+            return 2 * self.scale * math.sqrt(q * (1 - q)) * noise
+        return float(noise**2 * self.shape((residuals / self.scale) ** 2)[2].mean())
+
     def noise(self, residuals: Floats, freedom: int) -> float:
         """Return what stands for the noise's standard deviation in the standard errors."""
         count = len(residuals)

@@ -4,277 +4,209 @@ Each round draws many points on the scales that the data and the formula suggest
 best, and takes Gauss-Newton steps from a few. Rounds repeat until they stop gaining.
 """
 
-import itertools
-import math
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
-import sympy
 
 from widrow.arrays import Floats
-from widrow.curves.canonical import canonical, phases_of, smoothest, wrapped
-from widrow.curves.model import FormulaCurve
+from widrow.curves.canonical import EqualFits, phases_of, smoothest, wrapped
+from widrow.curves.guesses import Guesses
 from widrow.curves.problem import CurveProblem
 from widrow.curves.projection import Scored, VariableProjection, joined, linear_parameters
+from widrow.curves.terms import Term, looks_like_noise, search_by_terms, terms_of
 from widrow.errors import InputError
-from widrow.formula import functions
-from widrow.formula.evaluate import Program, value_of
 
 _FEW_ROWS = 300  # on which points are drawn and mutated
 _MORE_ROWS = 20_000  # on which the best of them are judged
 _MOST_ROUNDS = 12
 
 
+class Start(NamedTuple):
+    point: Floats
+    twin: Floats | None = None
+    """Other values that give the same curve, and differ in more than their signs."""
+    has_like_terms: bool = False
+
+
 def find_start(
-    problem: CurveProblem, given: dict[str, float], random: np.random.Generator
-) -> Floats:
+    problem: CurveProblem, given: Mapping[str, float], random: np.random.Generator
+) -> Start:
     """Return the best point found. It has the `given` values, unless they can be solved for."""
-    guesses, names = Guesses(problem, random), problem.curve.free
-    probes = guesses.draw(40)
-    can_thin = problem.curve.is_rowwise(probes[:12], problem.data.x)
-
-    def thinned(count: int) -> CurveProblem:
-        return _thinned(problem, count, random) if can_thin else problem
-
-    linear = linear_parameters(thinned(_FEW_ROWS), probes)
-    held = {name: given[name] for k, name in enumerate(names) if name in given and k not in linear}
-    if held:
-        rest = problem.holding(held)
-        found = find_start(rest, {}, random) if rest.curve.free else ()
-        values = held | dict(zip(rest.curve.free, found, strict=True))
-        return np.array([values[name] for name in names])
-    full = VariableProjection(thinned(_MORE_ROWS), linear)
-    if not full.others:
-        return np.array(full.score(probes[:1]).points[0])
-    phases = phases_of(thinned(_FEW_ROWS), probes[:16])
-    best, idle_rounds = Scored(probes[:0], np.empty(0)), 0
-    variation = np.var(full.problem.data.weighted(full.problem.data.y)) * len(full.problem.data)
-    for _ in range(_MOST_ROUNDS):
-        is_faint = (best.costs > 0.8 * variation).any()  # a few rows wouldn't show the curve
-        few = thinned(_FEW_ROWS * (10 if is_faint else 1))
-        finalists = _round(VariableProjection(few, linear), guesses, best.points, random)
-        if not len(finalists):
-            continue
-        record = best.costs.min(initial=np.inf) * (1 - 1e-4) - (1e-14 * full.problem.size) ** 2
-        finished = _finish(full, wrapped(problem, finalists, phases))
-        best = smoothest(full.problem, joined(best, finished), 1)
-        idle_rounds = 0 if (best.costs < record).any() else idle_rounds + 1
-        if idle_rounds >= min(len(full.others), 4):
-            break
-        for point in best.points:
-            guesses.add_frequencies(problem.residuals(point))
-    if not len(best.points):
-        is_undefined = np.array([~np.isfinite(problem.residuals(probe)) for probe in probes])
-        raise InputError(
-            f"The curve is undefined here, for all values tried.{problem.curve.why_undefined()}"
-            " Check the row, or give a `start`.",
-            row=int(is_undefined.sum(axis=0).argmax()),
-        )
-    return canonical(full, best.points[0], phases)
+    search = Search(problem, random)
+    if not (held := search.held(given)):
+        return search.run()
+    rest = problem.holding(held)
+    found = Search(rest, random).run().point if rest.curve.free else np.empty(0)
+    return Start(problem.point(rest.named(found)))
 
 
-def _round(
-    projection: VariableProjection, guesses: "Guesses", best: Floats, random: np.random.Generator
-) -> Floats:
-    """Return the best distinct points that one round finds."""
-    others = projection.others
-    count = 300 * min(len(others), 5)
-
-    def mutated(parents: Floats, count: int, changes: int) -> Scored:
-        children, fresh = random.choice(parents, count), guesses.draw(count)
-        for _ in range(changes):
-            where = np.arange(count), random.choice(others, count)
-            children[where] = fresh[where]
-        return projection.score(children)
-
-    pool = projection.score(guesses.draw(count)).best(count // 10)
-    if not len(pool.points):
-        return pool.points
-    starts = [pool.points[:: max(1, len(pool.points) // 20)]]  # mutants crowd into one basin
-    if len(others) > 1:
-        for _ in range(3):
-            pool = joined(pool, mutated(pool.points, count // 4, 1)).best(count // 10)
-        starts.append(pool.points[:10])
-        if len(best):
-            starts += [mutated(best, count // 4, k).best(6).points for k in (1, 2)]
-    rough = smoothest(projection.problem, projection.polish(np.concatenate(starts), 10), 12)
-    return smoothest(projection.problem, projection.polish(rough.points, 30), 6).points
-
-
-def _finish(full: VariableProjection, finalists: Floats) -> Scored:
-    """Take the best two to their minima, on more rows and with every parameter free."""
-    points = smoothest(full.problem, full.score(finalists), 2).points
-    minima = [full.problem.solve(point, most_steps=40) for point in points]
-    ends = np.reshape([minimum.x for minimum in minima], points.shape)
-    return Scored(ends, np.array([minimum.local.cost for minimum in minima]))
-
-
-def _thinned(problem: CurveProblem, count: int, random: np.random.Generator) -> CurveProblem:
-    """Keep about this many rows. They are uneven, against aliases, and favour what stands out."""
-    data = problem.data
-    if len(data) <= count:
-        return problem
-    salience = data.weighted(data.y - np.median(data.y)) ** 2
-    chances = 0.7 / len(data) + 0.3 * salience / (salience.sum() or 1)
-    return problem.on(np.flatnonzero(random.random(len(data)) < count * chances))
-
-
-_PER_TURN = np.array([1, 2 * math.pi, 1, 2 * math.pi, math.pi, 2])  # as in sin(2*pi*f*x), sin(w*x)
-
-
-class Guesses:
-    """Each parameter is a size times a random factor, a value of x, or a periodogram's peak."""
+class Search:
+    """Finds out the problem's structure by trying its curve at random points, and then searches."""
 
     def __init__(self, problem: CurveProblem, random: np.random.Generator) -> None:
-        self._problem, self._random = problem, random
-        curve, data = problem.curve, problem.data
-        spans = {name: float(np.ptp(x)) or abs(x[0]) or 1.0 for name, x in data.x.items()}
-        reaches = {name: float(np.abs(x).max()) or 1.0 for name, x in data.x.items()}
-        y_size = float(np.abs(data.y).max()) or 1.0
-        sizes = [1.0, 1.0, 1.0, y_size, 1 / y_size]
-        for span in spans.values():
-            sizes += [*np.power(span, [1, 1, -1, -1, 2, -2, -3]), 1 / span / y_size, span / y_size]
-        self._sizes = np.tile(sizes, (len(curve.free), 1))
-        self._spans = spans
-        self._locations: Mapping[str, Callable[..., Any]] = dict.fromkeys(
-            curve.free, lambda *values: [values[len(curve.parameters)]]
-        )
-        self._waves = dict.fromkeys(curve.free, curve.predictors[0])
-        self._share = 0.2
-        """Of the guesses for a parameter that may be a place, or a frequency."""
-        if isinstance(curve, FormulaCurve):
-            natural = [_natural_sizes(curve, x, y_size) for x in (spans, spans, reaches)]
-            self._sizes = np.hstack([self._sizes, np.tile(np.transpose(natural), 2 * len(sizes))])
-            self._locations, self._waves, self._share = (
-                _locations(curve),
-                _frequencies_of(curve),
-                0.6,
-            )
-        self._frequencies = {name: np.empty(0) for name in self._waves.values()}
-        for name in self._frequencies:
-            x = (data.x[name] - data.x[name].mean()) / spans[name]
-            for degree in 0, 3:
-                powers = np.vander(x, degree + 1)
-                self._add_peaks(name, data.y - powers @ np.linalg.lstsq(powers, data.y)[0])
+        self.problem, self.guesses, self._random = problem, Guesses(problem, random), random
+        self._probes = self.guesses.draw(40)
+        self.is_rowwise = problem.curve.is_rowwise(self._probes[:12], problem.data.x)
+        linear = linear_parameters(self._thinned(_FEW_ROWS), self._probes)
+        others = tuple(k for k in range(len(problem.low)) if k not in linear)
+        self.projection = VariableProjection(self._thinned(_MORE_ROWS), linear, others)
+        self._rivals = [Scored(self._probes[:0], np.empty(0))]
 
-    def add_frequencies(self, residuals: Floats) -> None:
-        """Offer, from now on, the frequencies that a fit has left unexplained."""
-        for name in self._frequencies:
-            self._add_peaks(name, residuals)
+    @cached_property
+    def phases(self) -> list[int]:
+        return phases_of(self._thinned(_FEW_ROWS), self._probes[:16])
 
-    def draw(self, count: int) -> Floats:
-        """Return this many points, all within the bounds."""
-        random, problem = self._random, self._problem
-        values = np.array([random.choice(row, count) * self._factors(count) for row in self._sizes])
-        kinds = random.random(values.shape)
-        for k, name in enumerate(problem.curve.free):
-            if name in self._waves and len(peaks := self._frequencies[self._waves[name]]):
-                rates = random.choice(peaks, count) * random.choice(_PER_TURN, count)
-                rates **= random.choice([1, -1], count)
-                values[k] = np.where(kinds[k] > 1 - self._share, rates, values[k])
-        for k, name in enumerate(problem.curve.free):
-            if name in self._locations:
-                fixed = map(np.float64, problem.curve.fixed.values())
-                (place,) = self._locations[name](*fixed, *values, *self._somewhere(count))
-                values[k] = np.where(
-                    (kinds[k] < self._share) & np.isfinite(place), place, values[k]
+    @cached_property
+    def terms(self) -> list[Term]:
+        return terms_of(self._on(_FEW_ROWS), self._probes[:24])
+
+    @cached_property
+    def equal_fits(self) -> EqualFits:
+        return EqualFits(self.projection, self.phases, self.terms)
+
+    def held(self, given: Mapping[str, float]) -> dict[str, float]:
+        """Return those of the given values that can't be solved for."""
+        names = (self.problem.curve.free[k] for k in self.projection.others)
+        return {name: given[name] for name in names if name in given}
+
+    def run(self, most_rounds: int = _MOST_ROUNDS) -> Start:
+        problem, full = self.problem, self.projection
+        if not full.others:
+            return Start(full.score(self._probes[:1]).points[0])
+        best, idle_rounds, patience = self._finish(problem.curve.defaults()), 0, len(full.others)
+        if self.terms:
+            found = search_by_terms(self._on(3 * _FEW_ROWS), self.terms, self.guesses, self._random)
+            best = smoothest(full.problem, joined(best, self._finish(found.points)), 1)
+            if len(full.others) >= 6 and len(best.points):  # where rounds seldom gain
+                patience, most_rounds = (
+                    1,
+                    0 if looks_like_noise(full.problem, best.points[0]) else 3,
                 )
-        points, low, high = values.T, problem.low, problem.high
-        inside = np.where(np.isfinite(low), low + np.abs(points), high - np.abs(points))
-        between = low + (high - low) * random.random(points.shape)
-        inside = np.where(np.isfinite(between), between, inside)
-        return np.where((low < points) & (points < high), points, inside)
+        variation = np.var(full.problem.data.weighted(full.problem.data.y)) * len(full.problem.data)
+        for _ in range(most_rounds):
+            is_faint = (best.costs > 0.8 * variation).any()  # a few rows wouldn't show the curve
+            finalists = self._round(self._on(_FEW_ROWS * (10 if is_faint else 1)), best.points)
+            if not len(finalists):
+                continue
+            record = best.costs.min(initial=np.inf) * (1 - 1e-4) - (1e-14 * full.problem.size) ** 2
+            best = smoothest(full.problem, joined(best, self._finish(finalists)), 1)
+            idle_rounds = 0 if (best.costs < record).any() else idle_rounds + 1
+            if idle_rounds >= min(patience, 4):
+                break
+            for point in best.points:
+                self.guesses.add_frequencies(problem.residuals(point))
+        if not len(best.points):
+            is_undefined = np.array([~np.isfinite(problem.residuals(p)) for p in self._probes])
+            raise InputError(
+                f"The curve is undefined here, for all values tried.{problem.curve.why_undefined()}"
+                " Check the row, or give a `start`.",
+                row=int(is_undefined.sum(axis=0).argmax()),
+            )
+        rivals = joined(*self._rivals)
+        point, twin = self.equal_fits.choose(best.points[0], rivals.points[rivals.costs.argsort()])
+        return Start(point, twin, len({term.kind for term in self.terms}) < len(self.terms))
 
-    def _factors(self, count: int) -> Floats:
-        """Return factors that are mostly within 100 of 1, and now and then negative."""
-        random = self._random
-        decades = random.uniform(-1, 1, count) * random.choice([1, 2, 2, 4], count)
-        return np.asarray(10**decades * random.choice([1, 1, 1, -1], count))
+    def scan(self, point: Floats, jumps: list[int]) -> Floats:
+        """Search along parameters in which the curve jumps, since their slopes are no guide."""
+        problem = self.problem
+        projection = replace(self.projection, problem=problem)
+        smooth = replace(projection, others=tuple(set(projection.others) - set(jumps)))
+        best = smooth.polish(point[None], 10)
+        for _ in range(20):
+            before = best.costs[0]
+            for k in jumps:
+                values = self._places(best.points[0, k])
+                trials = np.tile(best.points[0], (len(values), 1))
+                trials[:, k] = values.clip(problem.low[k], problem.high[k])
+                found = smooth.polish(smooth.score(trials).best(4).points, 10).best(1)
+                best = found if (found.costs < best.costs * (1 - 1e-9)).any() else best
+            if not best.costs[0] < before:
+                break
+        point = best.points[0]
+        for k in jumps:
+            if np.isfinite(middle := _flat_range(problem, point, k).mean()):
+                point[k] = middle
+        return np.asarray(point)
 
-    def _somewhere(self, count: int) -> list[Floats]:
-        """Return values of each predictor: those of a row, or now and then some way off."""
-        data, random = self._problem.data, self._random
-        rows, is_off = random.integers(len(data), size=count), random.random(count) < 0.2
-        return [x[rows] + self._spans[k] * self._factors(count) * is_off for k, x in data.x.items()]
+    def _places(self, value: float) -> Floats:
+        """Return values for an edge: between the rows near it, and then ever further away."""
+        shares = np.outer([-1, 1], np.geomspace(1e-4, 1, 12)).ravel()
+        values = [value * (1 + shares)]
+        for name in self.problem.curve.predictors:
+            x = np.unique(self.problem.data.x[name])
+            gaps, near = x[:-1] / 2 + x[1:] / 2, int(np.searchsorted(x, value))
+            spaced = gaps[self._random.integers(1 + len(gaps) // 60) :: 1 + len(gaps) // 60]
+            values += [gaps[max(near - 30, 0) : near + 30], spaced, value + np.ptp(x) * shares]
+        return np.concatenate(values)
 
-    def _add_peaks(self, name: str, residuals: Floats) -> None:
-        peaks = strongest_frequencies(self._problem.data.x[name], residuals)
-        self._frequencies[name] = np.concatenate([self._frequencies[name], peaks[:1], peaks])
+    def mutants(self, parents: Floats, changes: int) -> Floats:
+        """Return copies of the points, with some non-linear parameters drawn afresh."""
+        children, fresh = parents.copy(), self.guesses.draw(len(parents))
+        for _ in range(changes):
+            where = (
+                np.arange(len(parents)),
+                self._random.choice(self.projection.others, len(parents)),
+            )
+            children[where] = fresh[where]
+        return children
 
+    def _round(self, projection: VariableProjection, best: Floats) -> Floats:
+        """Return the best distinct points that one round finds."""
+        count = 300 * min(len(projection.others), 5)
 
-def strongest_frequencies(x: Floats, y: Floats, count: int = 3) -> Floats:
-    """Return the peaks of a periodogram, in cycles for each unit of x, up to Nyquist's limit.
+        def mutated(parents: Floats, changes: int) -> Scored:
+            return projection.score(self.mutants(self._random.choice(parents, count // 4), changes))
 
-    Rows go to the nearest point of a fine grid, so x may be uneven and in any order.
-    """
-    if not len(gaps := np.diff(np.unique(x))):
-        return np.empty(0)
-    spacing = max(float(np.median(gaps)) / 4, float(gaps.sum()) / 2**19)
-    grid = np.bincount(np.rint((x - x.min()) / spacing).astype(np.int64), y - y.mean())
-    length = 4 << len(grid).bit_length()
-    power = np.abs(np.fft.rfft(grid, length)[: length // 8 + 1])
-    peaks = 1 + np.flatnonzero((power[1:-1] > power[:-2]) & (power[1:-1] >= power[2:]))
-    return peaks[np.argsort(-power[peaks])[:count]] / (length * spacing)
+        pool = projection.score(self.guesses.draw(count)).best(count // 10)
+        if not len(pool.points):
+            return pool.points
+        starts = [pool.points[:: max(1, len(pool.points) // 20)]]  # mutants crowd into one basin
+        if len(projection.others) > 1:
+            for _ in range(3):
+                pool = joined(pool, mutated(pool.points, 1)).best(count // 10)
+            starts.append(pool.points[:10])
+            if len(best):
+                starts += [mutated(best, k).best(6).points for k in (1, 2)]
+        points, costs = polished = projection.polish(np.concatenate(starts), 10)
+        is_close = costs < 1.5 * costs.min() + (1e-3 * projection.problem.size) ** 2
+        self._rivals.append(Scored(points[is_close], costs[is_close]))
+        rough = smoothest(projection.problem, polished, 12)
+        return smoothest(projection.problem, projection.polish(rough.points, 30), 6).points
 
+    def _finish(self, finalists: Floats) -> Scored:
+        """Take the best two to their minima, on more rows and with every parameter free."""
+        full = self.projection
+        scored = full.score(wrapped(self.problem, finalists, self.phases))
+        points = smoothest(full.problem, scored, 2).points
+        minima = [full.problem.solve(point, most_steps=40) for point in points]
+        ends = np.reshape([minimum.x for minimum in minima], points.shape)
+        return Scored(ends, np.array([minimum.cost for minimum in minima]))
 
-def _natural_sizes(curve: FormulaCurve, x_sizes: dict[str, float], y_size: float) -> Floats:
-    """Return the parameters' sizes by dimensional analysis.
+    def _on(self, count: int) -> VariableProjection:
+        return replace(self.projection, problem=self._thinned(count))
 
-    The terms of a sum are alike in size, a function's argument is near 1, and the whole is near
-    y. In logarithms these are linear equations, which least squares reconciles.
-    """
-    symbols, count = curve.formula._symbols, len(curve.free)
-    *unknowns, one = np.eye(count + 1)  # a log size is a blend of the unknown ones, and a number
-    known = {symbols[name]: unknown for name, unknown in zip(curve.free, unknowns, strict=True)}
-    for name, value in (x_sizes | curve.fixed).items():
-        known[symbols[name]] = one * math.log(abs(value) or 1)
-    balances: list[Floats] = []
-
-    def log_size(node: Any) -> Any:
-        if node.is_Atom:
-            return known[node] if node in known else one * math.log(abs(value_of(node) or 1))
-        sizes = [log_size(argument) for argument in node.args]
-        if node.is_Mul:
-            return sum(sizes)
-        if node.is_Pow or node.func == functions.power:
-            exponent = value_of(node.args[1])
-            balances.append(sizes[1])
-            return sizes[0] * (1 if exponent is None else exponent)
-        if node.is_Add or node.func in (functions.maximum, functions.minimum, functions.absolute):
-            balances.extend(a - b for a, b in itertools.pairwise(sizes))
-            return np.mean(sizes, axis=0)
-        balances.append(sizes[0] - sum(sizes[1:]))
-        return 0 * one
-
-    whole = log_size(curve.formula._expression) - one * math.log(y_size)
-    equations = np.array([*balances, whole])
-    return np.exp(np.clip(np.linalg.lstsq(equations[:, :-1], -equations[:, -1])[0], -300, 300))
-
-
-def _locations(curve: FormulaCurve) -> dict[str, Program]:
-    """Return the parameters that may mark a place, as c does in x - c and in c - k*x.
-
-    With each goes the value that makes its sum 0, from the fixed parameters, the free, and x.
-    """
-    formula, found = curve.formula, {}
-    free = {formula._symbols[name]: name for name in curve.free}
-    predictors = [formula._symbols[name] for name in curve.predictors]
-    for total in sorted(formula._expression.atoms(sympy.Add), key=str):
-        for term in total.args if total.has(*predictors) else ():
-            factor, symbol = term.as_coeff_Mul()
-            if symbol in free:
-                order = (*curve.fixed, *curve.free, *curve.predictors)
-                found[free[symbol]] = formula._program([(term - total) / factor], order)
-    return found
+    def _thinned(self, count: int) -> CurveProblem:
+        """Keep about so many rows: uneven, against aliases, and favouring what stands out."""
+        data = self.problem.data
+        if len(data) <= count or not self.is_rowwise:
+            return self.problem
+        salience = data.weighted(data.y - np.median(data.y)) ** 2
+        chances = 0.7 / len(data) + 0.3 * salience / (salience.sum() or 1)
+        return self.problem.on(np.flatnonzero(self._random.random(len(data)) < count * chances))
 
 
-def _frequencies_of(curve: FormulaCurve) -> dict[str, str]:
-    """Return the parameters that may be frequencies or periods, each with its x."""
-    symbols = curve.formula._symbols
-    found: dict[str, str] = {}
-    for wave in sorted(curve.formula._expression.atoms(sympy.sin, sympy.cos, sympy.tan), key=str):
-        for predictor in curve.predictors:
-            rate = wave.args[0].diff(symbols[predictor]).free_symbols
-            found |= {name: predictor for name in curve.free if symbols[name] in rate}
-    return found
+def _flat_range(problem: CurveProblem, point: Floats, k: int) -> Floats:
+    """Return the ends of the range of a parameter over which the curve stays exactly the same."""
+    values, trial, ends = problem.curve.values(point, problem.data.x), point.copy(), []
+    span = max(np.ptp(problem.data.x[problem.curve.predictors[0]]), abs(point[k]))
+    for side, bound in (-1, problem.low[k]), (1, problem.high[k]):
+        near, far = 0.0, min(2 * span, abs(bound - point[k]))
+        for _ in range(45):
+            trial[k] = point[k] + side * (middle := (near + far) / 2)
+            is_same = np.array_equal(problem.curve.values(trial, problem.data.x), values)
+            near, far = (middle, far) if is_same else (near, middle)
+        ends.append(point[k] + side * (near if near < span else np.inf))
+    return np.array(ends)

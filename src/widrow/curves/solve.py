@@ -1,6 +1,7 @@
 """From a problem to its minimum: from the user's start, from a search, or from both."""
 
 import math
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -11,65 +12,158 @@ from widrow.arrays import Floats
 from widrow.curves.canonical import with_signs_of
 from widrow.curves.problem import Covariance, CurveProblem
 from widrow.curves.robust import HUBER, RobustLoss
-from widrow.curves.search import find_start
-from widrow.errors import InputError, notify
+from widrow.curves.search import Search, Start, find_start
+from widrow.errors import InputError, quoted_list
 from widrow.optimize.levenberg_marquardt import Minimum
 
 
-class CurveSolution(NamedTuple):
+class Misfit(NamedTuple):
+    """The residuals' totals, over all the groups if they share parameters."""
+
+    rss: float
+    cost: float
+    """What was minimised: the sum of squares, or a robust loss."""
+    rows: int
+    rank: int
+    noise: float
+    """The estimated standard deviation of a weighted residual."""
+
+    @classmethod
+    def of(cls, residuals: Floats, cost: float, rank: int, loss: RobustLoss | None) -> "Misfit":
+        rss, freedom = float(residuals @ residuals), len(residuals) - rank
+        if freedom <= 0:
+            return cls(rss, cost, len(residuals), rank, math.nan)
+        noise = loss.noise(residuals, freedom) if loss else math.sqrt(rss / freedom)
+        return cls(rss, cost, len(residuals), rank, noise)
+
+
+class Solution(NamedTuple):
     problem: CurveProblem
     """With the loss at the scale that it ended on."""
     minimum: Minimum
     covariance: Covariance
+    misfit: Misfit
+    profile: Callable[[str, float, Floats], tuple[float, Floats]]
+    """As `CurveProblem.profile`."""
+    start: Start
+    left_start: bool = False
+    """Whether the user's start led nowhere, and a search found this."""
+
+    @classmethod
+    def failed(cls, problem: CurveProblem, reason: str) -> "Solution":
+        unknown = np.full(len(problem.low), np.nan)
+        minimum = Minimum(unknown, math.nan, np.diag(unknown), False, reason)
+        misfit = Misfit(math.nan, math.nan, len(problem.data), len(unknown), math.nan)
+        covariance = Covariance.unknown(len(unknown))
+        return cls(problem, minimum, covariance, misfit, problem.profile, Start(unknown))
 
 
 def solve(
-    problem: CurveProblem, given: dict[str, float], loss: RobustLoss | None, seed: int
-) -> CurveSolution:
+    problem: CurveProblem, given: Mapping[str, float], loss: RobustLoss | None, seed: int
+) -> Solution:
     """Descend from what is `given`. If that ends nowhere in particular, see if a search does."""
+    check_size(problem)
 
-    def search(given: dict[str, float]) -> CurveSolution:
+    def search(given: Mapping[str, float]) -> Solution:
         random = np.random.default_rng(seed)
-        views = [problem] if loss is None else [problem, _despiked(problem)]
-        return _descend(problem, loss, [find_start(view, given, random) for view in views])
+        starts = [find_start(view, given, random) for view in views(problem, loss)]
+        return descend(problem, loss, starts, seed)
 
     start = [given[name] for name in problem.curve.free if name in given]
     is_whole = len(start) == len(problem.curve.free)
-    first = _descend(problem, loss, [np.array(start)]) if is_whole else search(given)
-    if not start or (first.minimum.converged and not first.covariance.is_dependent.any()):
+    first = descend(problem, loss, [Start(np.array(start))], seed) if is_whole else search(given)
+    if not start or (first.minimum.converged and not first.covariance.is_singular):
         return first
     try:
         second = search({})
     except InputError:
         return first
-    to_beat = 0.999 * first.minimum.local.cost - (1e-12 * problem.size) ** 2
-    if not second.minimum.converged or first.problem.linearise(second.minimum.x).cost >= to_beat:
-        return first
-    notify("`start` led to no clear minimum, so the fit is from a search for a better one.")
-    return second
+    to_beat = 0.999 * first.minimum.cost - (1e-12 * problem.size) ** 2
+    is_better = second.minimum.converged and first.problem.cost(second.minimum.x) < to_beat
+    return second._replace(left_start=True) if is_better else first
 
 
-def _descend(problem: CurveProblem, loss: RobustLoss | None, starts: list[Floats]) -> CurveSolution:
-    start = starts[0]
+def check_size(problem: CurveProblem) -> None:
+    if (rows := len(problem.data)) < len(names := problem.curve.free):
+        raise InputError(
+            f"There are fewer rows ({rows}) than parameters ({quoted_list(names)})."
+            " Give more rows, or use `fixed`."
+        )
+    if problem.size and not 1e-130 < problem.size < 1e130:
+        raise InputError("y, over any `sigma`, must be from 1e-130 to 1e130 in size. Rescale it.")
+
+
+def views(problem: CurveProblem, loss: RobustLoss | None) -> list[CurveProblem]:
+    """Return the least-squares problems on which to search for a start."""
+    return [problem] if loss is None else [problem, _despiked(problem)]
+
+
+def descend(
+    problem: CurveProblem,
+    loss: RobustLoss | None,
+    starts: list[Start],
+    seed: int,
+    most_steps: int = 2000,
+) -> Solution:
+    """Descend from a start. Under a robust loss there may be one for each of the `views`."""
+    start, points = starts[0], [start.point for start in starts]
+    if jumps := problem.curve.jumps(start.point, problem.data.x):
+        random = np.random.default_rng(seed)
+        pairs = zip(views(problem, loss), points * 2, strict=False)
+        points = [Search(view, random).scan(point, jumps) for view, point in pairs]
     if loss is None:
-        minimum = problem.solve(start)
-    elif math.isfinite(problem.linearise(start).cost):
-        problem, minimum = _solve_robustly(problem, loss, starts)
+        minimum = problem.solve(points[0], most_steps)
+    elif problem.cost(start.point) < math.inf:
+        problem, minimum = _solve_robustly(problem, loss, points)
     else:
-        raise _undefined(problem, start)
-    if minimum.local.cost == math.inf:
-        raise _undefined(problem, start)
-    if (point := with_signs_of(start, problem, minimum.x)) is not minimum.x:
-        minimum = minimum._replace(x=point, local=problem.linearise(point))
-    covariance = Covariance.at(problem, minimum)
-    is_vast = np.abs(minimum.x) * minimum.local.norms > 1e4 * problem.size
-    if (is_vast & covariance.is_dependent).any():
-        message = "The parameters ran off to vast values that cancel."
-        minimum = minimum._replace(converged=False, message=message)
-    if (np.abs(minimum.x) > 1e290).any():
+        raise _undefined(problem, start.point)
+    if minimum.cost == math.inf:
+        raise _undefined(problem, start.point)
+    point, cost, triangle = with_signs_of(start.point, problem, minimum.x), *minimum[1:3]
+    if loss is None and point is minimum.x:
+        covariance = Covariance.at(problem, point, triangle, cost)
+        freedom = len(problem.data) - covariance.rank
+        noise = math.sqrt(cost / freedom) if freedom else math.nan
+        misfit = Misfit(cost, cost, len(problem.data), covariance.rank, noise)
+    else:
+        residuals, triangle = problem.residuals(point), replace(problem, loss=None).triangle(point)
+        covariance = Covariance.at(problem, point, triangle[:, :-1], float(residuals @ residuals))
+        misfit = Misfit.of(residuals, cost, covariance.rank, problem.loss)
+        minimum = minimum._replace(x=point)
+    minimum = judged(problem, minimum, covariance)
+    return Solution(problem, minimum, covariance, misfit, problem.profile, start)
+
+
+def judged(problem: CurveProblem, minimum: Minimum, covariance: Covariance) -> Minimum:
+    """Deny convergence where the descent stopped only because the parameters had run off."""
+    if max(map(abs, minimum.x.tolist())) > 1e290:
         message = "A parameter overflowed. Measure x from nearer the data, as in x - 2000."
-        minimum = minimum._replace(converged=False, message=message)
-    return CurveSolution(problem, minimum, covariance)
+        return minimum._replace(converged=False, message=message)
+    if covariance.is_singular:
+        is_vast = np.abs(minimum.x) > 1e4 * problem.size * covariance.units
+        if (is_vast & covariance.is_dependent & ~covariance.is_idle).any():
+            message = "The parameters ran off to vast values that cancel."
+            return minimum._replace(converged=False, message=message)
+        if minimum.converged and _is_at_infinity(problem, minimum.x, covariance):
+            message = "The parameters ran off to where the curve no longer depends on them all."
+            return minimum._replace(converged=False, message=message)
+    return minimum
+
+
+def _is_at_infinity(problem: CurveProblem, point: Floats, covariance: Covariance) -> bool:
+    """Whether parameters that are not estimable would be so, if only they were smaller."""
+    plain, is_idle = replace(problem, loss=None), covariance.is_idle
+    rss = plain.cost(point)
+    for which in covariance.is_dependent & ~is_idle, *np.diag(is_idle)[is_idle]:
+        for factor in 10.0 ** -np.array([1, 2, 4, 7, 10, 13, 16]) if which.any() else ():
+            nearer = np.where(which, factor * point, point).clip(problem.low, problem.high)
+            triangle = plain.triangle(nearer)[:, :-1]
+            if (
+                np.isfinite(triangle).all()
+                and Covariance.at(plain, nearer, triangle, rss).rank > covariance.rank
+            ):
+                return True
+    return False
 
 
 def _undefined(problem: CurveProblem, start: Floats) -> InputError:

@@ -5,40 +5,29 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any
 
 from widrow.cli.flags import listed
 from widrow.cli.messages import say, within
-from widrow.curves.data import NumberColumns, columns_of
+from widrow.curves.data import Equation, columns_of, computed, equation_of
+from widrow.curves.group_result import CurveFits
 from widrow.curves.model import warn_of_pi
 from widrow.curves.result import CurveFit
-from widrow.display import known
+from widrow.display import as_text, known, to_error
 from widrow.errors import InputError, quoted
 from widrow.formula import Formula
 from widrow.io.block import Block, Dialect, concatenate, located, normalize_name
 from widrow.io.reader import Reader, RowFilter
 from widrow.io.table import Table, no_such_column
+from widrow.io.values import Kind
 
 _CALLS = {"huber": "Huber", "correntropy": "Correntropy", "quantile": "Quantile"}
 
 
-class Equation(NamedTuple):
-    left: Formula
-    right: Formula
-
-    @classmethod
-    def parse(cls, text: str) -> "Equation":
-        sides = re.fullmatch(r"((?:`[^`]*`|[^`~=])*)[~=](.*)", text, re.DOTALL)
-        if not sides or not sides[1].strip():
-            raise InputError('The formula needs two sides, as in "y ~ a*x + b".')
-        for side in sides[1], " " * sides.start(2) + sides[2]:  # an error counts from the left end
-            Formula(side)
-        left, right = (Formula(side.strip()) for side in sides.groups())
-        if not left.variables:
-            raise InputError('The left side must name a column, as in "y ~ a*x + b".')
-        return cls(left, right)
+def parse_equation(text: str) -> Equation:
+    if (equation := equation_of(text)).left is None:
+        raise InputError('The formula needs two sides, as in "y ~ a*x + b".')
+    return equation
 
 
 @dataclass(frozen=True)
@@ -46,6 +35,8 @@ class Observations:
     x: Table
     y: Table
     sigma: Table | None
+    by: list[str]
+    """The columns of x that group the rows."""
     block: Block
 
     @classmethod
@@ -54,11 +45,13 @@ class Observations:
         paths: list[str],
         equation: Equation,
         sigma: str | None,
+        by: list[str],
         dialect: Dialect,
         skips_bad_rows: bool,
     ) -> "Observations":
         """Read the columns that are named, and say which names are left for parameters."""
         left, right = equation
+        assert left is not None
         with Reader(paths, left.variables[0], dialect, "Fix the cell, or leave it empty.") as file:
             names = list(file.kinds)
             spread = None if sigma is None else _spread(sigma, file)
@@ -69,15 +62,17 @@ class Observations:
                     raise located(no_such_column(name, names), file.name)
                 if file.kinds[name] == "date":
                     raise InputError("It holds dates. Give them as numbers.", column=name)
-            _say_roles(equation, names)
-            block = concatenate(
-                file.blocks(dict.fromkeys(wanted, "number"), RowFilter(skips_bad_rows))
-            )
+            by = list(map(file.find, by))
+            _say_roles(right, [*left.variables, *by], names)
+            kinds: dict[str, Kind] = {
+                name: "number" if name in wanted else "text" for name in (*by, *wanted)
+            }
+            block = concatenate(file.blocks(kinds, RowFilter(skips_bad_rows)))
         with within(block):
             columns = columns_of(block.table, wanted)
-            y = _computed(left, columns)
-            deviations = None if spread is None else _computed(spread, columns)
-        return cls(Table(y.length, {k: columns[k] for k in predictors}), y, deviations, block)
+            y = computed(left, columns)
+            deviations = None if spread is None else computed(spread, columns)
+        return cls(block.table.select([*predictors, *by]), y, deviations, by, block)
 
 
 def _spread(text: str, file: Reader) -> Formula:
@@ -88,8 +83,8 @@ def _spread(text: str, file: Reader) -> Formula:
     return Formula(f"`{file.find(text)}`")
 
 
-def _say_roles(equation: Equation, columns: list[str]) -> None:
-    names = equation.right.variables
+def _say_roles(right: Formula, used: list[str], columns: list[str]) -> None:
+    names = right.variables
     data, parameters = [n for n in names if n in columns], [n for n in names if n not in columns]
     if not data:
         raise InputError(
@@ -97,23 +92,11 @@ def _say_roles(equation: Equation, columns: list[str]) -> None:
             " Spell one exactly, in backticks if it is more than a word."
         )
     say(f"Parameters: {', '.join(parameters) or 'none'}. Columns: {', '.join(data)}.")
-    unused = {normalize_name(c): c for c in columns if c not in (*data, *equation.left.variables)}
+    unused = {normalize_name(c): c for c in columns if c not in (*data, *used)}
     for name in parameters:
         if twin := unused.get(normalize_name(name)):
             say(f"Note: {quoted(name)} is a parameter, since the column is spelled {quoted(twin)}.")
-    warn_of_pi(equation.right, columns)
-
-
-def _computed(formula: Formula, columns: NumberColumns) -> Table:
-    """Work out a formula of columns. It may be missing only where one of them is."""
-    inputs = [columns[name] for name in formula.variables]
-    length, name = len(next(iter(columns.values()))), str(formula).replace("`", "")
-    values = np.broadcast_to(formula(inputs), length)
-    if (is_wrong := ~np.isfinite(values) & np.isfinite(inputs).all(axis=0)).any():
-        row = int(is_wrong.argmax())
-        given = ", ".join(f"{k} = {columns[k][row]:g}" for k in formula.variables)
-        raise InputError(f"{name} is undefined for {given}. Fix the row, or empty it.", row=row)
-    return Table(length, {name: values})
+    warn_of_pi(right, columns)
 
 
 def parse_values(option: str, given: list[str] | None) -> dict[str, float]:
@@ -167,15 +150,35 @@ def _number(option: str, text: str) -> float:
             raise InputError(f"In `{option}`, {quoted(text)} is not a number.") from None
 
 
-def fit_as_json(fit: CurveFit) -> str:
-    """What is not known is null."""
-    report = {
-        "params": fit.params,
+def profile_table(result: CurveFit | CurveFits) -> str:
+    lines = [["profile interval", "2.5%", "97.5%"]]
+    for group, fit in result.items() if isinstance(result, CurveFits) else [(None, result)]:
+        for name, ends in fit.profile_intervals().items():
+            label = name if group is None else f"{group}: {name}"
+            lines.append([label, *(to_error(end, fit.std_errors[name]) for end in ends)])
+    return as_text(lines)
+
+
+def fit_as_json(result: CurveFit | CurveFits, profile: bool) -> str:
+    """What is not known is null, and so is the open end of an interval."""
+    if isinstance(result, CurveFit):
+        return json.dumps(_report(result, profile), indent=2)
+    groups = [{"group": group, **_report(fit, profile)} for group, fit in result.items()]
+    return json.dumps({"groups": groups, "aic": known(result.aic)}, indent=2, default=str)
+
+
+def _report(fit: CurveFit, profile: bool) -> dict[str, Any]:
+    report: dict[str, Any] = {
+        "params": {name: known(value) for name, value in fit.params.items()},
         "std_errors": {name: known(error) for name, error in fit.std_errors.items()},
         "correlations": [list(map(known, row)) for row in fit.correlations.tolist()],
         "rss": known(fit.rss),
+        "aic": known(fit.aic),
         "rows": len(fit._problem.data),
         "converged": fit.converged,
         "message": fit.message,
     }
-    return json.dumps(report, indent=2)
+    if profile:
+        intervals = fit.profile_intervals().items()
+        report["profile_intervals"] = {name: list(map(known, ends)) for name, ends in intervals}
+    return report
