@@ -87,9 +87,15 @@ def test_version_numbers_are_not_dates():
         (lambda: learned({"t": WHEN, "t.hour": Y}), "Rename yours"),
         (lambda: learned({"t": WHEN, "x": Y}, interactions=[("t", "x")]), 'cross "t.hour"'),
         (lambda: learned({"t": WHEN, "x": Y}, Y, (), interactions=[("t.hour", 1)]), "`categ"),
-        (lambda: learned([{"t": None}], [1]).learn([{"t": "2024-01-31"}], [1]), "was empty"),
     ],
 )
 def test_what_is_no_clear_date_is_refused(call, message):
     with pytest.raises(wd.InputError, match=message):
         call()
+
+
+def test_a_column_of_dates_may_start_empty():
+    rows = [{"t": None}] * 2 + [{"t": f"2024-01-0{1 + k % 2} 0{k % 3}:00"} for k in range(12)]
+    model = learned(rows[:2], Y[:2])
+    list(map(model.learn_one, rows[2:], Y[2:14]))
+    assert_same(model.predict(rows[2:]), learned(rows, Y[:14]).predict(rows[2:]))

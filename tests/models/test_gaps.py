@@ -112,3 +112,23 @@ def test_a_number_that_was_long_empty_costs_no_rows():
     whole.learn(rows, y), cut.learn(rows[:103], y[:103]), cut.learn(rows[103:], y[103:])
     assert_same_model(cut, whole, 1e-6)
     assert (whole.rows_seen, weight(whole, "hpa")) == (140, pytest.approx(5))
+
+
+@pytest.mark.parametrize("rule", ["ImplicitSGD()", "SGD(0.01, l1=0.001, momentum=0.5)"])
+@pytest.mark.parametrize("form", ["words", "levels"])
+def test_new_features_taken_in_place_give_the_model_of_one_call(form, rule, tmp_path):
+    random = np.random.default_rng(0)
+    ids, y = random.integers(0, [400, 400, 400, 3], (150, 4)).tolist(), random.normal(size=150)
+    rows, options = [{f"w{k}": 1 for k in row} for row in ids], {}
+    if form == "levels":
+        rows = [{"a": f"a{row[0] % 60}", "b": f"b{row[3]}"} for row in ids]
+        options = {"interactions": [("a", "b")]}
+    model = in_every_way(rows, y, rule=rule, **options)
+    singly = wd.Regressor(rule, **options)
+    list(map(singly.learn_one, rows, y))
+    with pytest.raises(wd.InputError, match="not a finite"):
+        singly.learn_one({"new": np.inf} | rows[0], 1)
+    assert singly.predict_one(rows[-1]) == pytest.approx(model.predict(rows)[-1])
+    assert_same(singly.predict(rows), model.predict(rows))
+    singly.save(tmp_path / "m")
+    assert_same_model(wd.load(tmp_path / "m"), model, 1e-6)

@@ -42,7 +42,7 @@ class Columns:
     def copy(self) -> "Columns":
         return replace(
             self,
-            space=replace(self.space),
+            space=replace(self.space, reserved=0),
             terms=[term.copy() for term in self.terms],
             inputs=dict(self.inputs),
             left_out=list(self.left_out),

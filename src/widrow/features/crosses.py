@@ -65,7 +65,9 @@ class Cross(Indicator):
 
     def encode_row(self, row: Row) -> int:
         a, b = [row.numbers[k] if k == self.carrier else row.entries[k] for k in self.columns]
-        return UNKNOWN if a < 0 or b < 0 else self.pairs[a, b]
+        if (a, b) in self.pairs or len(self.pairs) >= MOST_PRODUCTS:
+            return self.pairs[a, b]
+        return UNKNOWN if a < 0 or b < 0 else row.add(self.pairs, (a, b))
 
     def c_feature(self, row: CRow) -> str:
         first, second = map(row.entry, self.columns)

@@ -9,7 +9,7 @@ from widrow.arrays import Integers
 from widrow.errors import InputError, notify, quoted, quoted_list
 from widrow.features.columns import Columns
 from widrow.features.crosses import Cross
-from widrow.features.dates import date_parts
+from widrow.features.dates import DateNumbers, DateParts, date_parts
 from widrow.features.hashed import SLOTS, Hashed
 from widrow.features.kinds import KINDS
 from widrow.features.lags import Lags
@@ -23,6 +23,7 @@ from widrow.io.table import Coded, Column, Opaque, Table, is_number, no_such_col
 
 LONG_EMPTY = 100
 """A numeric column that is None for more rows than this is optional: its gaps skip no row."""
+_DATES = DateParts, DateNumbers
 
 
 def first_columns(
@@ -189,11 +190,17 @@ def _notice_left_out(name: str, column: Column) -> None:
 
 def _settle_types(columns: Columns, table: Table) -> Table:
     """Give its type to each column that has held nothing but None, if here it has values."""
-    for term in [term for term in columns.of_kind(OneHot) if term.is_untyped]:
+    for term in [t for t in columns.of_kind(OneHot) if t.name in columns.inputs and _is_empty(t)]:
         name, column = term.name, table.columns.get(term.name)
         if column is None or (isinstance(column, Coded) and {*column.values} <= {None}):
             continue
-        if _has_numbers(column):
+        declared = "" if term.is_untyped else term.use
+        claims = (kind.claim(name, column, declared, columns.space) for kind in _DATES)
+        if dates := next(filter(None, claims), None):
+            _turn_to_dates(columns, term, dates)
+        elif not term.is_untyped:
+            continue
+        elif _has_numbers(column):
             _turn_numeric(columns, term)
         elif holds_text(column, name):
             term.is_untyped = False
@@ -206,16 +213,35 @@ def _settle_types(columns: Columns, table: Table) -> Table:
     return table
 
 
+def _is_empty(term: OneHot) -> bool:
+    return term.is_untyped or term.levels.keys() == {MISSING}
+
+
 def _turn_numeric(columns: Columns, term: OneHot) -> None:
-    """The column's one level, that of a missing cell, becomes the flag of its gaps."""
+    feature = _retire(columns, term, "numeric")
+    flag = MissingFlag(term.columns, feature=feature, is_optional=not columns.keeps_gaps)
+    columns.terms.append(flag)
+    _add_numbers(columns, [term.name])
+
+
+def _turn_to_dates(columns: Columns, term: OneHot, dates: DateParts) -> None:
+    feature, (hour, _) = _retire(columns, term, dates.use), date_parts(term.name)
+    _add_numbers(columns, _add_term(columns, dates))
+    if hour in columns.numeric:
+        columns.terms.append(MissingFlag((hour,), feature=feature))
+    else:
+        columns.categories[hour].levels[MISSING] = feature
+    _add_interactions(columns)
+
+
+def _retire(columns: Columns, term: OneHot, use: str) -> int:
+    """Drop an empty column's term. Return its one feature, which goes on marking the gaps."""
     if any(term.name in names for names in columns.interactions):
         problem = "It was empty in the first rows, and was crossed as categories."
-        raise InputError(f"{problem} Start afresh from a row with a number.", column=term.name)
-    feature = term.levels[MISSING] if term.levels else columns.space.allocate()
-    flag = MissingFlag(term.columns, feature=feature, is_optional=not columns.keeps_gaps)
-    columns.terms = [flag if other is term else other for other in columns.terms]
-    columns.inputs[term.name] = "numeric"
-    _add_numbers(columns, [term.name])
+        raise InputError(f"{problem} Start afresh from a row that has it.", column=term.name)
+    columns.terms = [other for other in columns.terms if other is not term]
+    columns.inputs[term.name] = use
+    return term.levels[MISSING] if term.levels else columns.space.allocate()
 
 
 def _has_numbers(column: Column) -> bool:

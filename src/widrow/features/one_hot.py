@@ -22,7 +22,7 @@ import numpy as np
 
 from widrow.arrays import Floats, Integers
 from widrow.errors import InputError, notify, quoted, quoted_list
-from widrow.features.terms import UNKNOWN, Cells, CRow, FeatureSpace, Indicator, Row
+from widrow.features.terms import UNKNOWN, UNLIMITED, Cells, CRow, FeatureSpace, Indicator, Row
 from widrow.io.dates import holds_dates
 from widrow.io.table import Coded, Column, is_number
 from widrow.persist.schema import saved
@@ -60,6 +60,7 @@ class OneHot(Indicator):
     """The length of the windows in which levels that share are counted, or 0 if they aren't."""
     window_rows: int = field(default=0, metadata=saved("window_rows"))
     counts: dict[str, int] = field(default_factory=dict, metadata=saved("window_counts"))
+    _spellings: dict[str, str] = field(default_factory=dict)
 
     kind, use = "one_hot", "categorical"
 
@@ -120,6 +121,8 @@ class OneHot(Indicator):
                 feature = self.levels[level]
                 if self.repeats <= _ID_REPEATS and row.learns and level:
                     raise KeyError(level)
+            elif OTHER not in self.levels:
+                feature = self._add_from(row, level)
             else:
                 feature = self.levels[OTHER]
                 if row.learns and self.window and self.counts.get(level, 0) in (1, _COMMON - 1):
@@ -151,10 +154,9 @@ class OneHot(Indicator):
                 " the rows. Raise `max_levels` and learn again, or leave the column out.",
                 column=self.name,
             )
-        spellings = self.spellings()
         for level, feature in other.levels.items():
             if level not in self.levels:
-                self.add(level, space, spellings)
+                self.add(level, space)
             places[feature] = self.levels[level]
         self.is_untyped &= other.is_untyped
         self.repeats += other.repeats
@@ -162,9 +164,6 @@ class OneHot(Indicator):
     def tally(self, cells: Cells) -> dict[str, Tally]:
         """Return the levels that have no feature yet, in the order that they are learned."""
         column, found = cells.coded(self.name), dict[str, Tally]()
-        if self.levels.keys() == {MISSING} and not self.is_untyped and holds_dates(column):
-            problem = "It holds dates, but was empty in the first rows, and so became categories."
-            raise InputError(f"{problem} Start afresh from a row with a date.", column=self.name)
         names = [value if type(value) is str else level_name(value) for value in column.values]
         if OTHER in self.levels or self.levels.keys() >= {*names}:
             return found
@@ -178,16 +177,18 @@ class OneHot(Indicator):
                 found[name] = Tally(first_row, earlier + tally[1])
         return found
 
-    def add(self, level: str, space: FeatureSpace, spellings: dict[str, str]) -> None:
+    def add(self, level: str, space: FeatureSpace) -> None:
         if level == OTHER:
             self.window = min(_COMMON * _limit(space, is_fit=False), _LONGEST_WINDOW)
             self.repeats = _ID_REPEATS + 1
         elif level:
-            notice_lookalikes(f"Column {quoted(self.name)}", level, spellings)
+            notice_lookalikes(f"Column {quoted(self.name)}", level, self.spellings())
         self.levels[level] = space.allocate()
 
     def spellings(self) -> dict[str, str]:
-        return {_spelling(level): level for level in self.levels}
+        """Return a level for each spelling that ignores case and spaces."""
+        self._spellings = self._spellings or {_spelling(level): level for level in self.levels}
+        return self._spellings
 
     def as_ids(self, found: dict[str, Tally], cells: Cells | None) -> set[str]:
         """Return those of the new levels that are taken for IDs. `cells` is None in a fit."""
@@ -206,6 +207,17 @@ class OneHot(Indicator):
             filled = filled[filled < found[levels[free]].first_row]
         self.repeats += len(filled) - len(levels[: max(free, 0)])
         return {*levels[free:]} if self.repeats <= _ID_REPEATS and free >= 0 else set()
+
+    def _add_from(self, row: Row, level: str) -> int:
+        """Take in a single row's new level, if `add_levels` would keep it in silence."""
+        count, space, cell = len(self.levels), row.space, row.cells[self.name]
+        is_settled = self.repeats > _ID_REPEATS and count > 1 and type(cell) in (str, int)
+        if not (is_settled and count < _limit(space, is_fit=False) and space.room == UNLIMITED):
+            raise KeyError(level)
+        feature = row.add(self.levels, level)
+        if self.spellings().setdefault(_spelling(level), level) != level:
+            raise KeyError(level)
+        return feature
 
     def _promote(self, cells: Cells, names: list[str], features: Integers) -> None:
         """Give each level that turns out common a feature, from the row that shows it on."""
@@ -267,9 +279,8 @@ def add_levels(
         else:
             kept.append((first_row, k, level))
             taken[k] += 1
-    spellings = {k: tallies[k][0].spellings() for k in {*taken, *shared}}
     for _, k, level in sorted(kept + [(row, k, OTHER) for k, row in shared.items()]):
-        tallies[k][0].add(level, space, spellings[k])
+        tallies[k][0].add(level, space)
     for k in shared:
         tallies[k][0].window_rows = -1 if stream else 0
         if SEES_ALL.get() and not space.is_raw:

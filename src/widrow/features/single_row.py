@@ -1,7 +1,8 @@
 """Fixed buffers for one row, and the quickest way to fill them from each kind of row."""
 
 import struct
-from math import isnan, nan
+from functools import lru_cache
+from math import isinf, isnan, nan
 from operator import itemgetter
 from typing import Any
 
@@ -19,19 +20,28 @@ _CELL = (float, int, str)
 _MOST_WORDS = 4_096
 
 
+class MissingNumbers(ValueError):
+    """The row is one to skip. The argument counts its gaps by column."""
+
+
 class RowBuffer:
     """`load` fills either `dense`, which `features` expands, or `sparse`."""
 
     def __init__(self, columns: Columns) -> None:
         count, self._columns = columns.numeric_count, columns
         self.dense = DenseRows(np.zeros((1, count)))
-        self.sparse = SparseRows(
-            np.zeros(count), np.zeros(count, np.uint32), np.zeros(2, np.uint64)
+        most = count + max(columns.space.reserved - columns.features, 0)
+        self.sparse = SparseRows(np.zeros(most), np.zeros(most, np.uint32), np.zeros(2, np.uint64))
+        self._sparse_views: Any = (
+            self.sparse.values.data,
+            self.sparse.features.data,
+            self.sparse.starts.data,
         )
         self._numbers = self.dense.matrix[0]
         self._view: Any = self._numbers.data  # written faster than an array is
         self._pack = struct.Struct(f"{count}d").pack_into
         self._places = places = {name: j for j, name in enumerate(columns.numeric)}
+        self._names = list(places)
         self._positions = {name: places[name] for name in columns.inputs if name in places}
         self._others = {*columns.inputs, *columns.left_out} - places.keys()
         self._optional = {places[name] for name in columns.optional_numbers()}
@@ -41,15 +51,18 @@ class RowBuffer:
         )
         self._is_watching = bool(columns.absent_keys.watched)
         is_whole = columns.is_plain and len(places) > 1 and not self._is_watching
-        self._all_keys = count if is_whole else -1
+        self._all_keys = count if is_whole and not columns.space.reserved else -1
+        options = columns.options
+        is_open = is_whole and not (options.imputes or options.categorical or self._others)
+        self._takes_words = is_open and columns.absent_keys.is_vocabulary
         self._values_of = itemgetter(*places or [None])
 
         self._transforms = [(term, list(term.makes())) for term in columns.of_kind(Transform)]
         self._indicators, self._bags = list(enumerate(columns.indicators())), columns.of_kind(Bag)
         self.followers = [term for term in columns.terms if term.follows_rows]
         """The terms that must hear of each row that is learned."""
-        self.row = Row(columns.numeric, lambda name: float(self._view[places[name]]))
-        self.needs_names = len(columns.terms) > 3 or bool(self._others)
+        self.row = Row(columns.space, columns.numeric, lambda name: float(self._view[places[name]]))
+        self.needs_names = len(columns.terms) > 3 or bool(self._others or columns.space.reserved)
         """Whether a row is more than its numbers, in their order."""
         self.features: Rows = self.dense
         if not columns.is_plain:
@@ -66,12 +79,19 @@ class RowBuffer:
         if kind is dict and len(x) == self._all_keys:
             try:
                 self._pack(self._view, 0, *self._values_of(x))
-            except (KeyError, struct.error):
+            except struct.error:
+                self._pack(self._view, 0, *[nan if v is None else v for v in self._values_of(x)])
+            except KeyError:
                 self._load_keys(x, learns)
         elif isinstance(x, dict):
+            if self._takes_words:
+                self._load_words(x, learns)
+                return True
             if self._is_watching and (learns or not x.keys() >= self._positions.keys()):
                 raise KeyError
             self._load_keys(x, learns)
+        elif self._takes_words and self.needs_names:
+            raise TypeError  # the dense buffer lacks the keys that have come since it was made
         elif self.needs_names:
             self._load_in_order(x.tolist() if kind is np.ndarray and x.ndim == 1 else x, learns)
         elif kind is list or kind is tuple:
@@ -90,6 +110,11 @@ class RowBuffer:
         gaps = [j for j, value in enumerate(self._view.tolist()) if isnan(value)]
         imputed, options = [j for j in gaps if j not in self._optional], self._columns.options
         if not gaps or (imputed and not options.imputes):
+            is_skipped = gaps and options.missing != "error" and not self.followers
+            if is_skipped and not any(map(isinf, self._view)):
+                raise MissingNumbers(
+                    {self._names[j] if self._names else f"x{j}": 1 for j in imputed}
+                )
             raise ValueError
         if learns and options.missing == "indicator":
             flagged = {self._places[t.name] for _, t in self._indicators if type(t) is MissingFlag}
@@ -98,6 +123,36 @@ class RowBuffer:
         for j in gaps:
             self._view[j] = 0.0 if j in self._optional else means.of(j)
         return imputed
+
+    def keep_new(self) -> None:
+        """Give their features to the new keys, words and levels of a row that has been learned."""
+        columns = self._columns
+        for features, key in self.row.new:
+            features[key] = columns.space.allocate()
+            if features is columns.numeric:
+                columns.inputs[key] = "numeric"
+        self.row.new.clear()
+
+    def _load_words(self, x: dict[Any, Any], learns: bool) -> None:
+        """Load a few keys of a large vocabulary, in which feature j is column j."""
+        row, known, readings = self.row, self.row.numbers, self._columns.absent_keys.readings
+        row.new.clear()
+        if readings and not x.keys() >= readings.keys():
+            raise KeyError
+        try:
+            features, values = [known[key] for key in x], x.values()
+        except KeyError:
+            row.learns, numeric = learns, self._columns.numeric
+            x = {k: v for k, v in zip(map(str, x), x.values(), strict=True) if learns or k in known}
+            features, values = (
+                [known[k] if k in known else row.add(numeric, k) for k in x],
+                x.values(),
+            )
+        (value_view, feature_view, starts), count = self._sparse_views, len(features)
+        pack_values, pack_features = _packers(count)
+        pack_values(value_view, 0, *values)
+        pack_features(feature_view, 0, *features)
+        starts[1] = count
 
     def _load_in_order(self, x: Any, learns: bool) -> None:
         cells = [x] if isinstance(x, float | int) else x
@@ -122,6 +177,7 @@ class RowBuffer:
     def _encode(self, cells: dict[str, Any], learns: bool) -> None:
         row, places = self.row, self._places
         row.cells, row.learns = cells, learns
+        row.new.clear()
         for transform, names in self._transforms:
             if not transform.use or transform.name in cells:
                 for name, value in zip(names, transform.transform_row(row), strict=True):
@@ -142,3 +198,8 @@ class RowBuffer:
             raise TypeError
         count = self.sparse.starts[1] = x.indptr[1]
         self.sparse.values[:count], self.sparse.features[:count] = x.data[:count], x.indices[:count]
+
+
+@lru_cache(256)
+def _packers(count: int) -> tuple[Any, Any]:
+    return struct.Struct(f"{count}d").pack_into, struct.Struct(f"{count}I").pack_into

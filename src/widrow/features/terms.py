@@ -41,6 +41,12 @@ class FeatureSpace:
     max_levels: int | None = None
     is_raw: bool = False
     """Whether the rule takes columns as they come, with their gaps, dates and free text."""
+    reserved: int = 0
+    """The learner's width, if it has spare features for single rows to take without a copy."""
+
+    @property
+    def width(self) -> int:
+        return max(self.size, self.reserved)
 
     def allocate(self, count: int = 1) -> int:
         """Return the first of `count` new features."""
@@ -114,10 +120,15 @@ class Cells:
         return every
 
 
+class NoSpareFeature(KeyError):
+    """A single row brings something new, and the learner has no place for it."""
+
+
 @dataclass(slots=True)
 class Row:
     """One row, on its way through the terms."""
 
+    space: FeatureSpace
     numbers: Mapping[str, int]
     """The feature of each numeric column."""
     number_of: Callable[[str], float]
@@ -126,6 +137,17 @@ class Row:
     learns: bool = False
     entries: dict[str, int] = field(default_factory=dict)
     """The feature of each categorical column that has been encoded."""
+    new: list[tuple[dict[Any, int], Any]] = field(default_factory=list)
+    """What `add` has been given."""
+
+    def add(self, features: dict[Any, int], key: Any) -> int:
+        """Return the feature that `features[key]` will be, once the row has been learned."""
+        if not self.learns:
+            raise KeyError(key)
+        if (feature := self.space.size + len(self.new)) >= self.space.reserved:
+            raise NoSpareFeature
+        self.new.append((features, key))
+        return feature
 
 
 class CRow(Protocol):

@@ -77,9 +77,12 @@ class Words(Bag):
 
     def encode_row(self, row: Row) -> Sequence[int]:
         keys = keys_of(self.name, tokens(row.cells.get(self.name), self.name))
-        if row.learns and len(self.by_key) < self.room:
-            return list(dict.fromkeys([self.by_key[key] for key in keys]))
-        return self._features_of(keys)
+        known = self.by_key
+        if not row.learns or len(known) >= self.room:
+            return self._features_of(keys)
+        if len(known) + len(keys) > self.room:
+            raise KeyError(self.name)  # the room may run out within the row
+        return [known[k] if k in known else row.add(known, k) for k in dict.fromkeys(keys)]
 
     def to_saved(self) -> dict[str, Any]:
         pairs = np.array([*self.by_key.items()], np.int64).reshape(-1, 2)

@@ -1,8 +1,8 @@
 """One row through a kernel that is bound to fixed buffers: a microsecond, not a hundred.
 
-It takes only the rows that need nothing new. For any other (a new key, level or label, a
-row to skip, a mistake) it changes nothing and returns NaN, and the model takes the
-general path, which also words the errors.
+It takes the rows that need no copy of the model. For any other (a new label, a new feature of a
+quadratic rule, a mistake) it changes nothing and returns NaN, and the model takes the general
+path, which also words the errors.
 """
 
 from collections.abc import Callable
@@ -14,15 +14,17 @@ from numpy import ndarray
 
 from widrow.arrays import Floats
 from widrow.features.missing import Means
-from widrow.features.single_row import UNUSUAL, RowBuffer
+from widrow.features.single_row import UNUSUAL, MissingNumbers, RowBuffer
+from widrow.features.terms import NoSpareFeature
 from widrow.jit import row_kernel
 from widrow.jit.math import copy
 from widrow.models.metrics import Scorer, respond
 from widrow.models.state import State
-from widrow.rules.core.learner import Learner, learn_rows, predict_rows
+from widrow.rules.core.learner import Learner, LinearLearner, learn_rows, predict_rows
 from widrow.rules.core.rows import Batch, DenseRows, Rows, write_out
 
 _FLOAT, _PACKED = np.dtype(np.float64), (8,)
+_FEWEST_SPARE, _MOST_RESERVED = 256, 50_000_000
 _LOADED = np.empty(0)  # stands for a row that is in the buffer already
 
 
@@ -30,7 +32,14 @@ class SingleRowPath:
     """Learns in place: a kernel checks a row before it changes anything."""
 
     def __init__(self, state: State) -> None:
-        self._state, self._buffer = state, RowBuffer(state.columns)
+        self._state = state
+        self.gaps: dict[str, int] = {}
+        """The missing numbers of the last row, if it was turned down only to be skipped."""
+        self._open()
+
+    def _open(self) -> None:
+        state = self._state
+        self._buffer = RowBuffer(state.columns)
         self._targets = np.zeros((1, state.learner.outputs))
         self._answers = np.zeros((1, state.head.answer_width))
         self._array_length = -1 if self._buffer.needs_names else state.columns.numeric_count
@@ -48,6 +57,7 @@ class SingleRowPath:
 
     def learn(self, x: Any, y: Any) -> float:
         """Return the prediction, or the place of the predicted class."""
+        label = y
         try:
             if self._codes is not None:
                 self._targets[0] = targets = self._codes[y]
@@ -67,8 +77,10 @@ class SingleRowPath:
             answer = (self._learners[0] or self._bind_learner(False))(_LOADED, y)
             self._imputed = []
             return answer
-        except UNUSUAL:
-            return nan
+        except NoSpareFeature:
+            return self.learn(x, label) if self._reserve() else nan
+        except UNUSUAL as error:
+            return self._turned_down(error)
 
     def predict(self, x: Any) -> float:
         try:
@@ -78,8 +90,29 @@ class SingleRowPath:
                 return answer
             self._buffer.fill_gaps(self._state.means, False)
             return predict()
-        except UNUSUAL:
-            return nan
+        except UNUSUAL as error:
+            return self._turned_down(error)
+
+    def _turned_down(self, error: Exception) -> float:
+        self.gaps = error.args[0] if isinstance(error, MissingNumbers) else {}
+        return nan
+
+    def _reserve(self) -> bool:
+        """Widen the learner by half, so that new features cost a copy only now and then.
+
+        A learner that pays for every feature at each row keeps none spare.
+        """
+        state, space = self._state, self._state.columns.space
+        width = space.width * 3 // 2 + _FEWEST_SPARE
+        is_linear = isinstance(state.learner, LinearLearner) and state.learner.dense_width < 0
+        if not is_linear or width * len(state.learner.origin) > _MOST_RESERVED:
+            return False
+        wider = state.copy()
+        wider.columns.space.reserved = width
+        wider.resize()
+        vars(state).update(vars(wider))
+        self._open()
+        return True
 
     def _bind_learner(self, is_sparse: bool) -> Callable[[Floats, float], float]:
         state, buffer = self._state, self._buffer
@@ -112,13 +145,16 @@ class SingleRowPath:
                     count()
                 return answer
 
-        if followers := buffer.followers:
+        followers, new = buffer.followers, buffer.row.new
+        if followers or state.columns.space.reserved:
             unfollowed = learn
 
             def learn(x: Floats, y: float) -> float:
                 if not isnan(answer := unfollowed(x, y)):
                     for term in followers:
                         term.learn_row(buffer.row, y)
+                    if new:
+                        buffer.keep_new()
                 return answer
 
         self._learners[is_sparse] = learn

@@ -60,6 +60,8 @@ class State:
 
     def to_file(self) -> tuple[Header, Arrays]:
         """Return the header's `state`, and the arrays. Older files lack the keys added since."""
+        if self.columns.space.reserved:
+            return self.copy().to_file()  # a copy has no spare features
         columns, arrays = kinds.to_file(self.columns)
         header = {
             "rule": spelled(self.rule),
@@ -134,14 +136,14 @@ class State:
 
     def coefficients(self) -> Floats:
         """Return outputs × (1 + features), in the learner's order."""
-        out = np.empty((len(self.learner.origin), 1 + self.columns.features))
+        out = np.empty((len(self.learner.origin), 1 + self.columns.space.width))
         write_coefficients(as_linear(self.learner), out)
-        return out
+        return out[:, : 1 + self.columns.features]
 
     def problem(self) -> Problem:
         options, labels = self.columns.options, self.labels
         return Problem(
-            features=self.columns.features,
+            features=self.columns.space.width,
             outputs=labels.outputs if labels else 1,
             classifies=labels is not None,
             intercept=options.intercept,

@@ -4,6 +4,7 @@ Each call that learns works on a copy of the state, and keeps that copy only if 
 """
 
 import copy
+import math
 import threading
 from collections.abc import Callable
 from dataclasses import asdict, replace
@@ -15,6 +16,7 @@ from numpy.typing import NDArray
 from widrow.arrays import Floats, Mask
 from widrow.errors import DivergenceError, InputError, notify, plural, quoted_list
 from widrow.features.inference import LONG_EMPTY, first_columns, turns_numeric
+from widrow.features.missing import notice_skips
 from widrow.features.numbers import sample_weights
 from widrow.features.one_hot import MISSING, OTHER
 from widrow.features.options import Options
@@ -402,6 +404,7 @@ class Model(BaseModel[State]):
     def _answer(self, X: Any) -> tuple[EncodedBatch, Floats]:
         table = as_table(X)
         state = self._state or self._new_state(table)
+        state = state.copy() if state.columns.space.reserved else state
         feed = EncodedBatch(state, table)
         with self._scratch_lock:
             answers = feed.predict(0, feed.count)
@@ -410,6 +413,9 @@ class Model(BaseModel[State]):
 
     def _learn_unusual(self, x: Any, y: Any) -> Any:
         """Learn a row that the single-row path turned down, or before there is one."""
+        if self._was_skipped():
+            self._skipped += 1
+            return math.nan
         try:
             target = y.reshape(-1) if isinstance(y, np.ndarray) else np.fromiter([y], object, 1)
             return self.learn(as_row(x), target).prediction.tolist()[0]
@@ -417,6 +423,14 @@ class Model(BaseModel[State]):
             if error.row is not None:
                 error.row = self.rows_seen + self.rows_skipped
             raise
+
+    def _was_skipped(self) -> bool:
+        """Give the notice, if the single-row path has just found its row to be one to skip."""
+        if not (path := self._single_row) or not path.gaps:
+            return False
+        gaps, path.gaps = path.gaps, {}
+        notice_skips(1, 1, gaps)
+        return True
 
     def _open_single_row(self) -> SingleRowPath | None:
         if self._state and self.rows_seen:
@@ -429,6 +443,8 @@ class Model(BaseModel[State]):
                 answer = path.predict(x)
                 if answer == answer:
                     return meaning(answer)
+                if self._was_skipped():
+                    return math.nan
         return self.predict(as_row(x)).tolist()[0]
 
 
