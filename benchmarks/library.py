@@ -110,6 +110,48 @@ def one_at_a_time(rows: int) -> Iterator[Race]:
         yield Race(work, name, a.seconds, b.seconds, limit, rows)
 
 
+def word_dicts(rows: int) -> Race:
+    """Rows of 15 words, from a vocabulary that keeps growing."""
+    ids = np.random.default_rng(0).zipf(1.2, (rows, 15)) % 100_000
+    stream = [({f"w{k}": 1 for k in row}, float(3 in row)) for row in ids.tolist()]
+
+    def ours() -> Any:
+        model = wd.Regressor(wd.LMS(STEP), standardize=False)
+        for x, d in stream:
+            model.learn_one(x, d)
+        return np.sort(model.weights)
+
+    def with_river() -> Any:
+        peer = linear_model.LinearRegression(optim.SGD(STEP / 2), intercept_lr=STEP / 2)
+        for x, d in stream:
+            peer.predict_one(x)
+            peer.learn_one(x, d)
+        return np.sort(list(peer.weights.values()))
+
+    limit = doing("a look-up of each word", lambda: [[x[k] for k in x] for x, _ in stream])
+    a, b = race(ours, with_river)
+    check_same(a.result, b.result)
+    return Race("the same, dicts of 15 words", "river", a.seconds, b.seconds, limit, rows)
+
+
+def row_with_a_gap(rows: int) -> Race:
+    X, y = dense(rows, 10)
+    whole = [
+        (dict(zip("abcdefghij", x, strict=True)), d) for x, d in zip(X.tolist(), y, strict=True)
+    ]
+    gapped = whole[:100] + [(x | {"c": None}, d) for x, d in whole[100:]]
+
+    def learn(stream: Any) -> None:
+        model = wd.Regressor(missing="mean")
+        for x, d in stream:
+            model.learn_one(x, d)
+
+    a, b = race(partial(learn, gapped), partial(learn, whole))
+    limit = doing("a row with no gap", partial(learn, whole))
+    work = "`learn_one` by default, dicts of 10 with a gap to fill"
+    return Race(work, "itself, with no gap", a.seconds, b.seconds, limit, rows)
+
+
 def races(scale: int) -> Iterator[Race]:
     X, y = dense(1_000_000 * scale, 50)
     yield lms_pass("raw `LMS`, one pass, 1M × 50", X, y)
@@ -122,6 +164,8 @@ def races(scale: int) -> Iterator[Race]:
     yield rls(8, 300_000 * scale)
     yield rls(32, 300_000 * scale)
     yield from one_at_a_time(50_000 * scale)
+    yield word_dicts(50_000 * scale)
+    yield row_with_a_gap(50_000 * scale)
 
 
 def rule_costs(rows: int = 200_000) -> Iterator[list[str]]:

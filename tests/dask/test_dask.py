@@ -261,3 +261,10 @@ def test_a_frame_that_is_empty_or_in_memory_is_refused():
         widrow.dask.fit(wd.Regressor(), scattered(frame_for("number"), [0, 0, 0]), "y")
     with pytest.raises(wd.InputError, match="the model's own fit"):
         widrow.dask.fit(wd.Regressor(), frame_for("number"), "y")
+
+
+def test_booleans_with_gaps_are_numbers_though_dask_makes_them_text():
+    frame = frame_for("number")
+    frame["late"] = (frame["a"] > 5).astype(object).mask(frame.index % 9 == 0, None)
+    model = widrow.dask.fit(wd.Regressor(), dd.from_pandas(frame, npartitions=3), "y")
+    assert_same_model(model, on_one_machine(model, frame))

@@ -230,3 +230,9 @@ def test_the_command_names_the_header_after_its_file(widrow, tmp_path):  # noqa:
     refused = widrow("export", "2024 sales.npz", "-o", "my-shop.h", "--name", "9")
     assert (refused.code, refused.err[:21]) == (2, "Error: --name must be")
     assert widrow("export", "2024 sales.npz", "-o", "2024 sales.npz").code == 2
+
+
+def test_flags_of_missing_numbers(tmp_path):
+    model = wd.Regressor(missing="indicator").fit(*table("number"))
+    assert "b=(missing)" in model.feature_names
+    assert_exports(tmp_path, model, new_rows(), 1e-9)

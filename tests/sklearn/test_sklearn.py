@@ -5,9 +5,11 @@ import inspect
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse, special
 from sklearn.base import clone
+from sklearn.feature_selection import RFE, SelectFromModel
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
@@ -123,7 +125,7 @@ def test_an_svms_scores_are_its_weights_own():
 
 def test_lists_that_mix_numbers_and_text_keep_their_numbers():
     estimator = WidrowRegressor().fit([[1, "a"], [2, "b"], [3, "a"], [4, "b"]], [2, 9, 6, 13])
-    assert_same(estimator.coef_, [2.0, 0.0, 5.0])
+    assert_same(estimator.coef_, [2.0, 5.0])
 
 
 def test_sparse_rows_go_through_a_pipeline():
@@ -177,3 +179,19 @@ def test_an_absent_extra_is_named(extra, monkeypatch):
     monkeypatch.setitem(sys.modules, extra, None)
     with pytest.raises(ImportError, match=rf'pip install "widrow\[{extra}\]"'):
         importlib.import_module(f"widrow.{extra}")
+
+
+def test_feature_selection_sees_one_weight_for_each_column():
+    random = np.random.default_rng(0)
+    X = pd.DataFrame({"noise": random.normal(size=30), "sky": list("abc") * 10})
+    X["x"] = random.normal(size=30)
+    y = 5 * X.x + X.sky.map({"a": 0, "b": -1, "c": 2})
+    np.testing.assert_allclose(WidrowRegressor(degree=2).fit(X, y).coef_, [0, 3, 5], atol=1e-9)
+    picker = SelectFromModel(WidrowRegressor(), max_features=1).fit(X, y)
+    assert picker.get_feature_names_out().tolist() == ["x"]
+    assert RFE(WidrowRegressor(), n_features_to_select=1).fit(X[["noise", "x"]], y).support_[1]
+
+
+def test_rows_are_paired_by_position_whatever_their_index():
+    X = pd.DataFrame({"x": [1.0, 2.0, 4.0]})
+    assert WidrowRegressor().fit(X, pd.Series([2, 4, 8], [2, 0, 1])).coef_ == pytest.approx([2])

@@ -283,7 +283,9 @@ def add_levels(
         tallies[k][0].add(level, space)
     for k in shared:
         tallies[k][0].window_rows = -1 if stream else 0
-        if SEES_ALL.get() and not space.is_raw:
+        counts = [tally.rows for tally in tallies[k][1].values()]
+        is_false_alarm = reasons[k] and 2 * counts.count(1) <= sum(counts)  # later rows repeat
+        if SEES_ALL.get() and not (space.is_raw or is_false_alarm):
             _notice_sharing(tallies[k][0], is_id=reasons[k])
 
 
