@@ -37,6 +37,7 @@ from widrow.optimize.minimize import minimize as minimize
 from widrow.optimize.result import Result as Result
 from widrow.optimize.roots import find_root as find_root
 from widrow.precompile import compile as compile
+from widrow.rules.auto.auto import Auto as Auto
 from widrow.rules.fir.apa import AffineProjection as AffineProjection
 from widrow.rules.fir.block_lms import BlockLMS as BlockLMS
 from widrow.rules.fir.fdaf import FrequencyLMS as FrequencyLMS

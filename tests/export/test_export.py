@@ -181,7 +181,7 @@ def test_a_filter_is_its_convolution(dtype, taps, channels, tmp_path):
         }}"""
     got = np.loadtxt(output_of(tmp_path, {"fir": c_header(model, "fir")}, body).splitlines())
     lines = zip(np.atleast_2d(model.weights), x.reshape(40, -1).T, strict=True)
-    expected = sum(lfilter(weights, 1, channel) for weights, channel in lines)
+    expected = sum(lfilter(weights, 1, channel) for weights, channel in lines) + model.bias
     assert_same(got[:, 0] + 1j * got[:, 1], expected, 50 * np.finfo(dtype).eps)
     assert got[0, 2] == x.itemsize
 

@@ -155,6 +155,14 @@ def test_what_the_lessons_say_of_classifiers_holds(results):
     assert beyond["spiral_errors"]["network"] < 0.03 < 0.3 < beyond["spiral_errors"]["conic"]
 
 
+def test_what_the_lessons_say_of_filters_holds(results):
+    settled, changed = results["adaptive-filter"]["noise_left"].values()
+    assert max(settled["small step"], settled["Auto"]) < settled["large step"] - 8
+    assert max(changed["large step"], changed["Auto"]) < changed["small step"] - 8
+    gains = results["adaptive-filter"]["enhancement"]
+    assert min(gains["small step"], gains["Auto"]) > gains["large step"] + 5
+
+
 def test_a_lesson_by_name_or_number_gives_the_same_files_each_time(widrow, monkeypatch, results):
     monkeypatch.setattr(pictures, "DPI", 30)
     written = []

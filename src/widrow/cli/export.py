@@ -16,6 +16,9 @@ def export(
         str | None,
         Option(metavar="WORD", help="Begins each name in the header. [default: from OUT or MODEL]"),
     ] = None,
+    learn: Annotated[
+        bool, Option("--learn", help="Let an LMS or NLMS filter go on adapting in C.")
+    ] = False,
 ) -> None:
     """Write a saved model as one C99 header that predicts."""
     from widrow.export import c_header
@@ -26,7 +29,7 @@ def export(
     check_outputs([(output, "a C header")], [model_file])
     if name is None:
         name = name_from(Path(model_file if output == "-" else output).stem)
-    header = c_header(load(model_file), name)
+    header = c_header(load(model_file), name, learn=learn)
     if output == "-":
         print(header, end="")
     else:

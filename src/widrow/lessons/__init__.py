@@ -13,5 +13,6 @@ LESSONS = {
     "puzzles": 8,
     "genetic": 2,
     "beyond": 5,
+    "adaptive-filter": 2,
 }
 """Each module of `topics`, in order, with its rough share of the work for the progress bar."""

@@ -9,15 +9,16 @@ from numpy.typing import ArrayLike
 from widrow.arrays import Floats
 from widrow.errors import DivergenceError, InputError, NoSuchPart
 from widrow.jit.math import Samples, largest_sample
+from widrow.memory import require_memory
 from widrow.models.base import BaseModel, Header
-from widrow.models.filter_state import FilterState, fit_filter
+from widrow.models.filter_state import FilterSettings, FilterState, fit_filter
 from widrow.models.run import Run
-from widrow.models.signals import Signals, one_sample, signals, starting_weights
+from widrow.models.signals import Signals, one_sample, path_taps, signals, starting_weights
 from widrow.persist.schema import Arrays
+from widrow.rules.auto.auto import Auto
 from widrow.rules.base import Rule
 from widrow.rules.fir.base import FilterSpec
 from widrow.rules.registry import chosen_rule
-from widrow.rules.sgd.nlms import NLMS
 from widrow.settings import brief, switch, whole
 
 if TYPE_CHECKING:
@@ -29,12 +30,14 @@ _TYPES = "float32", "float64", "complex64", "complex128"
 
 
 class Filter(BaseModel[FilterState]):
-    """An adaptive FIR filter: prediction[n] = Σ weights[k]·x[n-k].
+    """An adaptive FIR filter: prediction[n] = Σ weights[k]·x[n-k] + bias.
 
     Args:
         taps: The length of the delay line, which starts empty.
-        rule: How to learn. None is `NLMS()`.
-        start: A gradient rule's first weights.
+        rule: How to learn. None is `Auto()`, which chooses its own step.
+        start: The first weights, for `Auto` or a gradient rule.
+        secondary_path: The taps of what lies between the filter's output and the error, as in
+            active noise control. The prediction is then what comes out of that path.
 
     `x` is samples, or samples × channels. Signals may be complex, and single precision is kept.
 
@@ -48,12 +51,18 @@ class Filter(BaseModel[FilterState]):
     task = "filter"
 
     def __init__(
-        self, taps: int, rule: Rule | str | None = None, *, start: ArrayLike | None = None
+        self,
+        taps: int,
+        rule: Rule | str | None = None,
+        *,
+        start: ArrayLike | None = None,
+        secondary_path: ArrayLike | None = None,
     ) -> None:
-        self._taps: int = whole(1, MOST_WEIGHTS)("taps", taps)
-        self._rule = chosen_rule(rule, NLMS(), start)
-        self._rule.check_streams()
-        self._start = None if start is None else starting_weights(start, self._taps)
+        taps, rule = whole(1, MOST_WEIGHTS)("taps", taps), chosen_rule(rule, Auto(), start)
+        rule.check_streams()
+        first = None if start is None else starting_weights(start, taps)
+        path = None if secondary_path is None else path_taps(secondary_path, MOST_WEIGHTS)
+        self._settings = FilterSettings(taps, rule, first, path)
 
     def learn(self, x: Any, y: Any, *, sample_weight: Any = None, history: bool = False) -> Run:
         """Predict each sample of `y` and then learn it, going on from the present state.
@@ -77,8 +86,8 @@ class Filter(BaseModel[FilterState]):
             skipped_by_column={},
             prediction=outputs.astype(dtype, copy=False),
             error=errors.astype(dtype, copy=False),
-            weights=state.by_delay(trace) if history else None,
-            bias=np.zeros(len(outputs)) if history else None,
+            weights=state.by_delay(trace[:, :-1]) if history else None,
+            bias=trace[:, -1].astype(dtype) if history else None,
         )
 
     def learn_one(self, x: Any, y: Any) -> Any:
@@ -93,9 +102,10 @@ class Filter(BaseModel[FilterState]):
             raise
 
     def fit(self, x: Any, y: Any, *, sample_weight: Any = None) -> Self:
-        """Forget everything, then take the Wiener solution. `learn` goes on from there.
+        """Forget everything, then take the optimum for these samples. `learn` goes on from there.
 
-        That is the least-squares filter for these samples. `metrics` start from its scores.
+        That is the Wiener solution, unless the rule has another loss or a penalty. The signals
+        may start from rest, or be an excerpt. `metrics` start from the fit's scores.
         """
         given = signals(x, y, sample_weight, None)
         state = self._new_state(*given.form)
@@ -141,17 +151,17 @@ class Filter(BaseModel[FilterState]):
 
     @property
     def taps(self) -> int:
-        return self._taps
+        return self._settings.taps
 
     @property
     def rule(self) -> Rule:
-        return self._rule
+        return self._settings.rule
 
     @property
     def settings(self) -> dict[str, Any]:
         """The arguments that made this filter."""
-        start = None if self._start is None else self._start.tolist()
-        return {"taps": self._taps, "rule": self._rule, "start": start}
+        given = self._settings._asdict().items()
+        return {k: value.tolist() if isinstance(value, np.ndarray) else value for k, value in given}
 
     @property
     def weights(self) -> Samples:
@@ -159,22 +169,21 @@ class Filter(BaseModel[FilterState]):
         if self._state:
             self._state.learner.check_linear()
             return self._state.by_delay(self._state.learner.weights)
-        weights = np.zeros((1, self._taps)) if self._start is None else self._start.copy()
+        start = self._settings.start
+        weights = np.zeros((1, self.taps)) if start is None else start.copy()
         return weights[0] if len(weights) == 1 else weights
 
     @property
-    def bias(self) -> float:
-        """A filter has none."""
-        return 0.0
+    def bias(self) -> Any:
+        """The offset that `Auto` finds. It is 0 for the other rules."""
+        return self._state.learner.bias.item() if self._state else 0.0
 
     @property
     def feature_names(self) -> list[str]:
         """A name for each of the flattened `weights`."""
-        channels = self._state.spec.channels if self._state else self.weights.size // self._taps
+        channels = self._state.spec.channels if self._state else self.weights.size // self.taps
         names = self._names or (["x"] if channels == 1 else [f"x{c}" for c in range(channels)])
-        return [
-            f"{name}[n-{k}]" if k else f"{name}[n]" for name in names for k in range(self._taps)
-        ]
+        return [f"{name}[n-{k}]" if k else f"{name}[n]" for name in names for k in range(self.taps)]
 
     @property
     def rows_seen(self) -> int:
@@ -187,16 +196,17 @@ class Filter(BaseModel[FilterState]):
         return _metrics(self._state.line.totals) if self._state else {}
 
     def __repr__(self) -> str:
-        return f"<Filter({self._taps}, {brief(self._rule)}) after {self.rows_seen:,} samples>"
+        return f"<Filter({self.taps}, {brief(self.rule)}) after {self.rows_seen:,} samples>"
 
     def _to_file(self) -> tuple[Header, Arrays]:
-        """`start` goes among the arrays, because it may be complex."""
-        arrays = {} if self._start is None else {"start": self._start}
-        return {"settings": {"taps": self._taps, "rule": self._rule}}, arrays
+        """Settings that are arrays may be complex, which JSON can't hold."""
+        arrays = {k: v for k, v in self._settings._asdict().items() if isinstance(v, np.ndarray)}
+        return {"settings": {"taps": self.taps, "rule": self.rule}}, arrays
 
     @classmethod
     def _from_file(cls, header: Header, arrays: Arrays) -> Self:
-        model, state = cls(**header["settings"], start=arrays.get("start")), header["state"]
+        given: Header = {name: arrays.get(name) for name in ("start", "secondary_path")}
+        model, state = cls(**header["settings"], **given), header["state"]
         if state is not None:
             if state["dtype"] not in _TYPES or not state["channels"] > 0:
                 raise ValueError("its signals can't be")
@@ -221,14 +231,17 @@ class Filter(BaseModel[FilterState]):
     def _new_state(
         self, channels: int, dtype: np.dtype[Any], names: list[str] | None, capacity: int = 0
     ) -> FilterState:
-        if (start := self._start) is not None:
+        taps, _, start, path = self._settings
+        if start is not None:
             _check_channels(channels, len(start))
-            dtype = np.result_type(dtype, 1j if start.dtype == complex else 0.0)
-        if self._taps * channels > MOST_WEIGHTS:
+        if any(given is not None and given.dtype == complex for given in (start, path)):
+            dtype = np.result_type(dtype, 1j)
+        if taps * channels > MOST_WEIGHTS:
             raise InputError(f"Taps × channels may be up to {MOST_WEIGHTS:,}. Use fewer.")
-        return FilterState(
-            self._rule, FilterSpec(self._taps, channels, dtype, capacity), start, names
-        )
+        # The fast paths keep the line once for each SIMD lane, and a call copies the state.
+        what = f"A filter of {taps * channels:,} weights"
+        require_memory(400 * max(taps, 1024) * channels, what, "Use fewer taps.")
+        return FilterState(self._settings, FilterSpec(taps, channels, dtype, capacity), names)
 
     def _one(self, sample: Any) -> Any:
         """Return a sample as a signal. A plain number doesn't widen a filter's precision."""

@@ -2,7 +2,7 @@
 
 import threading
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,20 +18,28 @@ from widrow.persist.schema import Arrays, fill, learned_arrays, to_arrays
 from widrow.rules.base import Progress, Rule
 from widrow.rules.core.learner import Nonlinear
 from widrow.rules.fir.base import DelayLine, FilterLearner, FilterSpec, learn_samples
+from widrow.rules.fir.filtered_x import FilteredX
 from widrow.rules.fir.wrapper import TappedDelayWrapper
-from widrow.rules.sgd.nlms import NLMS
 
 _CALL = 2**16
 """Samples for each call of the kernel, between which Python can take an interrupt."""
 
 
+class FilterSettings(NamedTuple):
+    """The checked arguments of a `Filter`."""
+
+    taps: int
+    rule: Rule
+    start: Samples | None
+    """Channels × taps."""
+    secondary_path: Samples | None
+
+
 class FilterState:
     """A rule's learner on a delay line. Unlike a table model's state, it learns in place."""
 
-    def __init__(
-        self, rule: Rule, spec: FilterSpec, start: Samples | None, names: list[str] | None
-    ) -> None:
-        self.rule, self.spec, self.start, self.names = rule, spec, start, names
+    def __init__(self, settings: FilterSettings, spec: FilterSpec, names: list[str] | None) -> None:
+        self.settings, self.spec, self.names = settings, spec, names
         self._build()
 
     def to_file(self) -> tuple[Header, Arrays]:
@@ -48,7 +56,7 @@ class FilterState:
     def copy(self, dtype: np.dtype[Any] | None = None) -> "FilterState":
         """Return a twin, which may have a wider type."""
         spec = replace(self.spec, dtype=dtype or self.spec.dtype)
-        twin = FilterState(self.rule, spec, self.start, self.names)
+        twin = FilterState(self.settings, spec, self.names)
         twin._take(self._arrays)
         return twin
 
@@ -60,10 +68,10 @@ class FilterState:
         self._take(arrays)
 
     def __getstate__(self) -> tuple[Any, ...]:
-        return self.rule, self.spec, self.start, self.names, self._arrays
+        return self.settings, self.spec, self.names, self._arrays
 
     def __setstate__(self, fields: tuple[Any, ...]) -> None:
-        self.rule, self.spec, self.start, self.names, arrays = fields
+        self.settings, self.spec, self.names, arrays = fields
         self._build()  # the arrays are views, which a pickle would part from their memory
         self._take(arrays)
 
@@ -73,7 +81,7 @@ class FilterState:
         """Return the outputs, errors, trace and totals of these samples; or change nothing."""
         working, count, totals = self.learner.weights.dtype, len(x), self.line.totals
         outputs, errors = np.empty(count, working), np.empty(count, working)
-        trace = np.empty((count * history, self.spec.width), working)
+        trace = np.empty((count * history, self.spec.width + 1), working)
         before = {name: array.copy() for name, array in self._arrays.items()}
         earlier = totals.copy()
         try:
@@ -86,7 +94,9 @@ class FilterState:
                 if done < len(wanted):
                     self._take(before)
                     stable = self.learner.stable_step(self.after_past(x), targets, sample_weights)
-                    raise self.rule.diverged(start + done, stable, self._way_out(sample_weights))
+                    raise self.settings.rule.diverged(
+                        start + done, stable, self._way_out(sample_weights)
+                    )
         except BaseException:
             self._build()
             self._take(before)
@@ -122,7 +132,7 @@ class FilterState:
         return lines[..., 0, :] if self.spec.channels == 1 else lines
 
     def after_past(self, x: Samples) -> Samples:
-        """Return samples × channels, after as many earlier ones as the learner lookback."""
+        """Return samples × channels, after as many earlier ones as the learner reads."""
         past = self.line.past.reshape(-1, self.spec.channels)
         return np.concatenate([past, x], dtype=np.result_type(past, x))
 
@@ -130,18 +140,24 @@ class FilterState:
         """Name what would cure a divergence, other than a smaller step."""
         if (heaviest := sample_weights.max(initial=0)) > 1:
             return f"scale down `sample_weight`, which multiplies the step by up to {heaviest:g}"
-        return "RLS()" if isinstance(self.rule, NLMS) else "NLMS()"
+        return "the default rule, which has no step size"
 
     def _is_plain(self, x: Any) -> bool:
         fits = type(x) is np.ndarray and x.shape == self._sample.shape
         return fits and x.dtype == self.spec.dtype and np.abs(x).max() <= self._largest
 
     def _build(self) -> None:
-        learner = self.rule.start_filter(self.spec)
-        start = None if self.start is None else self.start.T[::-1].ravel()
+        _, rule, start, path = self.settings
+        learner, start = (
+            rule.start_filter(self.spec),
+            None if start is None else start.T[::-1].ravel(),
+        )
         if learner is not None and start is not None:
             learner.set_weights(start)
-        self.learner: FilterLearner = learner or TappedDelayWrapper(self.spec, self.rule, start)
+        self.learner: FilterLearner = learner or TappedDelayWrapper(self.spec, rule, start)
+        if path is not None:
+            self.learner.check_linear()
+            self.learner = FilteredX(self.spec, self.learner, path)
         self.line = DelayLine(self.spec, self.learner)
         self._arrays = self._gathered()
         working = self.learner.weights.dtype
@@ -168,46 +184,53 @@ class FilterState:
             array[shared] = arrays[name][shared]  # a wider type may have less SIMD padding
 
 
-# Taking a fresh filter to the optimum over some samples.
-
 _STALLED = (
-    "The fit stopped short of the least-squares weights, because x is over 100 dB weaker at some"
-    " frequencies than at others. Trust its outputs on such input, but not its weights. Take any"
-    " offset out of x, or use fewer taps or a lower sampling rate."
+    "The fit stopped short of the optimal weights, because x is over 100 dB weaker at some"
+    " frequencies than at others. Trust its outputs on such input, but not its weights. Use fewer"
+    " taps or a lower sampling rate."
 )
 
 
 def fit_filter(state: FilterState, given: Signals) -> Result:
-    """Leave the end of `x` in the line, and the optimum's errors in the totals."""
-    from widrow.rules.fir.wiener import wiener  # SciPy's transforms are slow to import
+    """Take a fresh filter to the optimum. Leave the end of `x` in the line, and score the fit."""
+    from widrow.rules.fir.fit import fit_weights  # SciPy is slow to import
+    from widrow.rules.fir.wiener import MOST_WEIGHTS
 
-    sample_weights = given.sample_weights if len(given.sample_weights) else np.ones(len(given.x))
-    sample_weights = np.where(np.isnan(given.targets), 0.0, sample_weights)
-    if not sample_weights.any():
+    weights = given.sample_weights if len(given.sample_weights) else np.ones(len(given.x))
+    weights = np.where(np.isnan(given.targets), 0.0, weights)
+    if not weights.any():
         raise InputError("There is nothing to fit: no sample has a target.")
-    double, learner = state.spec.in_double().dtype, state.learner
-    x, targets = given.x.astype(double, copy=False), np.where(sample_weights, given.targets, 0)
-    targets = targets.astype(double, copy=False)
+    (taps, rule, _, path), double = state.settings, state.spec.in_double().dtype
+    x = inputs = given.x.astype(double, copy=False)
+    targets = np.where(weights, given.targets, 0).astype(double, copy=False)
+    outer = learner = state.learner
+    if isinstance(outer, FilteredX):
+        learner, inputs = outer.inner, outer.reference(state.after_past(x))
+    unknown = taps - 1 + (0 if path is None else len(path) - 1)
+    task = inputs, targets, weights, unknown, float(np.finfo(given.x.dtype).eps)
     if isinstance(learner, TappedDelayWrapper):
-        steps = list(learner.fit(state.rule, state.after_past(x), targets, sample_weights))
-        errors = targets - learner.apply(state.after_past(x))
+        if learner.is_convolution and state.spec.width <= MOST_WEIGHTS:
+            weights = fit_weights(learner, *task)[1]
+        rows = np.pad(inputs, [(taps - 1, 0), (0, 0)])
+        steps = list(learner.fit(rule, rows, targets, weights))
+        errors = targets - learner.apply(rows)
     else:
-        precision = float(np.finfo(given.x.dtype).eps)
-        solution = wiener(x, targets, sample_weights, state.spec.taps, precision)
-        learner.warm_start(solution)
-        errors = solution.errors
-        cost = float(sample_weights @ squared(errors) / sample_weights.sum() / 2)
-        message = "Solved the Wiener-Hopf equations." if solution.converged else _STALLED
-        steps = [Progress(cost, solution.converged, message, notice=not solution.converged)]
+        solution, weights = fit_weights(learner, *task)
+        learner.warm_start(solution, inputs, np.where(weights, targets, np.nan))
+        errors, converged = solution.errors, solution.converged
+        cost = float(weights @ squared(errors) / weights.sum() / 2)
+        message = "Solved the Wiener-Hopf equations." if converged else _STALLED
+        steps = [Progress(cost, converged, message, notice=not converged)]
     if steps[-1].notice:
         notify(steps[-1].message)
-    sizes, past = np.abs(errors[sample_weights > 0]), state.line.past
+    if isinstance(outer, FilteredX):
+        outer.resume_after(state.after_past(x))
+    sizes = np.abs(errors[weights > 0])
     state.line.totals[:] = len(sizes), sizes.sum(), sizes @ sizes
-    past[:] = state.after_past(x).ravel()[x.size :]
+    state.line.past[:] = state.after_past(x).ravel()[x.size :]
     point = state.by_delay(learner.weights)
     if isinstance(learner, TappedDelayWrapper):
         point = learner.learner.parameters() if isinstance(learner.learner, Nonlinear) else point
         state.set_capacity(learner.learner.capacity)
-    return Result._of_fit(
-        point, [step.cost for step in steps], steps[-1].converged, steps[-1].message
-    )
+    costs = [step.cost for step in steps]
+    return Result._of_fit(point, costs, steps[-1].converged, steps[-1].message)

@@ -105,3 +105,13 @@ def starting_weights(start: Any, taps: int) -> Samples:
             f"`start` must hold {taps} finite numbers, one for each tap, or channels × taps."
         )
     return weights
+
+
+def path_taps(path: Any, most: int) -> Samples:
+    """Check `secondary_path`."""
+    taps = as_samples("`secondary_path`", path)
+    if taps.ndim != 1 or not 0 < len(taps) <= most or not taps.any():
+        raise InputError(
+            f"`secondary_path` must list the taps of one path: up to {most:,}, and not all 0."
+        )
+    return taps.astype(np.result_type(taps, float))

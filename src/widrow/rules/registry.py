@@ -31,6 +31,7 @@ _EXAMPLES = (
     "SVM(kernel='rbf', budget=30)",
     "KernelRLS(budget=30)",
     "MLP(hidden=(8, 5))",
+    "Auto()",
     "AffineProjection()",
     "PNLMS()",
     "BlockLMS(0.1, 8)",

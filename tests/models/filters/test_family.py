@@ -10,7 +10,7 @@ import widrow as wd
 from tests.models.filters.naive import FAMILY, delayed
 from tests.samples import assert_same, signal
 
-TUNING_FREE = ["NLMS()", "PNLMS()", "AffineProjection()", "FrequencyLMS()", "RLS()"]
+TUNING_FREE = ["Auto()", "NLMS()", "PNLMS()", "AffineProjection()", "FrequencyLMS()", "RLS()"]
 
 
 def with_pauses(taps, dtype, channels, seed=0):
@@ -67,7 +67,7 @@ def test_any_length_of_line_is_the_naive_loop(rule, taps, channels, seed):
 
 def test_a_signal_longer_than_a_span_is_the_naive_loop():
     x, d, _ = signal(3000, 1100)
-    assert_same(wd.Filter(1100).learn(x, d).prediction, FAMILY["NLMS()"](x, d, 1100)[0])
+    assert_same(wd.Filter(1100, "NLMS()").learn(x, d).prediction, FAMILY["NLMS()"](x, d, 1100)[0])
 
 
 @pytest.mark.parametrize("response", [[1, 0.5, 0.25], [1 + 1j, 0.5j]], ids=["real", "complex"])

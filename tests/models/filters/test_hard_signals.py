@@ -8,7 +8,7 @@ import widrow as wd
 from tests.models.filters.naive import FAMILY
 from tests.samples import assert_same
 
-NORMALIZED = ["NLMS()", "PNLMS()", "AffineProjection()", "FrequencyLMS()"]
+NORMALIZED = ["NLMS()", "PNLMS()", "AffineProjection()", "Auto()", "FrequencyLMS()"]
 
 
 def heard(x):
@@ -28,12 +28,12 @@ def fading_in():
 
 @pytest.mark.parametrize(
     ("rule", "make"),
-    [*((rule, from_rest) for rule in NORMALIZED), *((rule, fading_in) for rule in NORMALIZED[:3])],
+    [*((rule, from_rest) for rule in NORMALIZED), *((rule, fading_in) for rule in NORMALIZED[:4])],
 )
 def test_the_noise_of_a_faint_opening_is_dropped(rule, make):
     d = heard(x := make())
     error = wd.Filter(64, rule).learn(x, d).error
-    assert abs(error).max() < 5 * abs(d).max()
+    assert abs(error).max() < 2 * abs(d).max()
     assert error[10_000:].std() < 0.03 * d.std()
 
 
@@ -58,18 +58,52 @@ def test_the_textbooks_rule_keeps_the_noise_of_a_fade():
 def test_a_fade_does_not_hide_a_divergence():
     d = heard(x := fading_in())
     with pytest.raises(wd.DivergenceError):
-        wd.Filter(4).learn(x, d, sample_weight=np.full(len(x), 10))
+        wd.Filter(4, wd.NLMS()).learn(x, d, sample_weight=np.full(len(x), 10))
 
 
 @pytest.mark.parametrize("pole", [0, 0.99])
 @pytest.mark.parametrize("taps", [1, 4, 200])
-def test_a_tiny_first_sample_is_no_fade(taps, pole):
+def test_nlms_is_its_equation_on_steady_input_whatever_the_target(taps, pole):
     for seed in range(10):
-        x, unrelated = np.random.default_rng(seed).normal(size=(2, 300))
-        x[0] *= 1e-9
-        x = lfilter([1], [1, -pole], x)
-        expected = FAMILY["NLMS()"](x, unrelated, taps)[0]
-        assert_same(wd.Filter(taps).learn(x, unrelated).prediction, expected)
+        x, unrelated = np.random.default_rng(seed).normal(size=(2, 1000))
+        x, d = lfilter([1], [1, -pole], x)[700:], unrelated[:300]
+        x[0] = x.std()  # a first sample that is tiny by chance would be a quiet opening
+        assert_same(
+            wd.Filter(taps, "NLMS()").learn(x, d).prediction, FAMILY["NLMS()"](x, d, taps)[0]
+        )
+
+
+@pytest.mark.parametrize("rule", NORMALIZED)
+def test_a_tiny_first_sample_gives_no_spike(rule):
+    x, d = np.random.default_rng(0).normal(size=(2, 300))
+    x[0] *= 1e-9
+    assert abs(wd.Filter(4, rule).learn(x, d).prediction).max() < 3 * abs(d).max()
+
+
+@pytest.mark.parametrize("rule", [*NORMALIZED, "RLS()"])
+@pytest.mark.parametrize("quiet", [1e-2, 1e-4, 1e-18])
+def test_a_leap_after_a_quiet_opening_gives_no_spike(rule, quiet):
+    x = np.random.default_rng(0).normal(size=3000) * np.repeat([quiet, 1, 1], 1000)
+    d = heard(x)
+    error = wd.Filter(16, rule).learn(x, d).error
+    assert abs(error).max() < 2 * abs(d).max()
+    assert error[2000:].std() < 0.03 * d.std()
+
+
+@pytest.mark.parametrize("rule", NORMALIZED)
+def test_good_weights_are_kept_when_the_input_leaps(rule):
+    x = np.random.default_rng(0).normal(size=3000) * np.repeat([1, 1, 1000], 1000)
+    d = lfilter([1, 0.5, 0.25], 1, x)
+    assert abs(wd.Filter(4, rule).learn(x, d).error[2000:]).max() < 1e-5 * abs(d).max()
+
+
+@pytest.mark.parametrize("rule", ["RLS()", "RLS(forgetting=0.999)"])
+@pytest.mark.parametrize("taps", [8, 64])
+def test_rls_settles_at_once_on_a_signal_that_rises_from_rest(rule, taps):
+    d = heard(x := from_rest())[:2000]
+    error = wd.Filter(taps, rule).learn(x[:2000], d).error
+    assert abs(error).max() < 0.2 * abs(d).max()
+    assert error[200:].std() < 0.013 * d.std()
 
 
 @pytest.mark.parametrize("dtype", [float, np.float32, complex])

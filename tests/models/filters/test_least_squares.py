@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.optimize import linprog, minimize
 from scipy.signal import butter, lfilter
 
 import widrow as wd
@@ -98,7 +99,10 @@ def test_rls_shares_out_channels_that_are_the_same(dtype):
 def test_fit_is_the_least_squares_filter(taps, channels, dtype, weights, seed):
     x, d, _ = signal(300, taps, dtype, channels, seed=seed)
     d[40:45], weights = np.nan, np.resize(weights, 300)
-    model, w = wd.Filter(taps).fit(x, d, sample_weight=weights), lstsq(x, d, taps, weights)
+    model, w = (
+        wd.Filter(taps, "NLMS()").fit(x, d, sample_weight=weights),
+        lstsq(x, d, taps, weights),
+    )
     assert_same(model.weights.ravel(), w, 1e-11)
     errors = (d - delayed(x, taps) @ w)[(weights > 0) & ~np.isnan(d)]
     assert (model.rows_seen, model.fit_result.converged) == (len(errors), True)
@@ -121,7 +125,7 @@ def test_fit_takes_small_weights_for_a_tone_whose_loud_part_has_no_targets(noise
     x = np.sin(0.1 * np.arange(5000)) * np.repeat([1, 1e-4], 2500)
     d = lfilter([1, 0.5, 0.25], 1, x) + 1e-4 * noise * signal(5000, 1)[0]
     d[:2600] = np.nan
-    assert_same(wd.Filter(64).fit(x, d).weights, lstsq(x, d, 64), 1e-2)
+    assert_same(wd.Filter(64, "NLMS()").fit(x, d).weights, lstsq(x, d, 64), 1e-2)
 
 
 @pytest.mark.parametrize(("offset", "taps"), [(1e6, 3), (1e6j, 32), (1e7, 8)])
@@ -145,7 +149,7 @@ def test_a_fit_that_stalls_says_so():
 def test_fit_takes_small_weights_where_the_input_leaves_them_open():
     x, d, _ = signal(500, 3)
     both = np.c_[x, x, 0 * x]
-    assert_same(wd.Filter(3).fit(both, d).weights.ravel(), lstsq(both, d, 3), 1e-3)
+    assert_same(wd.Filter(3, "NLMS()").fit(both, d).weights.ravel(), lstsq(both, d, 3), 1e-3)
     assert_same(wd.Filter(9).fit(x[:4], d[:4]).weights, lstsq(x[:4], d[:4], 9), 1e-3)
 
 
@@ -159,7 +163,14 @@ def test_rls_after_fit_is_least_squares_over_all_the_samples(dtype):
 
 @pytest.mark.parametrize(
     "rule",
-    ["NLMS()", "RLS(half_life=50)", "AffineProjection()", "FrequencyLMS()", "ImplicitSGD()"],
+    [
+        "Auto()",
+        "NLMS()",
+        "RLS(half_life=50)",
+        "AffineProjection()",
+        "FrequencyLMS()",
+        "ImplicitSGD()",
+    ],
 )
 def test_learning_goes_on_from_the_fit(rule):
     x, d, response = signal(2100, 5)
@@ -167,3 +178,71 @@ def test_learning_goes_on_from_the_fit(rule):
     model.learn(x[:50], -d[:50])
     assert_same(model.fit(x[:2000], d[:2000]).weights, response, 0.01)
     assert abs(model.learn(x[2000:], d[2000:]).error).max() < 0.3
+
+
+@pytest.mark.parametrize("dtype", [float, complex])
+@pytest.mark.parametrize("opening", [1, np.nan])
+def test_the_default_fit_has_a_bias(dtype, opening):
+    x, d, _ = signal(300, 5, dtype, 2)
+    d = (d + 7) * np.r_[np.full(4, opening), np.ones(296)]
+    model, is_given = wd.Filter(5).fit(x, d), ~np.isnan(d)
+    expected = np.linalg.lstsq(np.c_[delayed(x, 5), np.ones(300)][is_given], d[is_given])[0]
+    assert_same(np.append(model.weights, model.bias), expected)
+    assert_same(model.predict(np.zeros((5, 2)))[-1], expected[-1])
+
+
+@pytest.mark.parametrize("rule", [None, "NLMS()", "RLS()", "Newton(Huber(1))"])
+@pytest.mark.parametrize("kind", ["excerpt", "impulse", "step"])
+def test_fit_is_exact_whatever_came_before_the_signal(rule, kind):
+    noise, _, response = signal(3000, 12)
+    running = lfilter(*butter(4, 0.2), noise)
+    x, start = {"excerpt": (running, 999), "impulse": (np.eye(99)[0], 0), "step": (np.ones(99), 0)}[
+        kind
+    ]
+    model = wd.Filter(12, rule).fit(x[start:], lfilter(response, 1, x)[start:])
+    assert_same(np.append(model.weights, model.bias), [*response, 0], 1e-7)
+    assert model.rows_seen == len(x) - start - 11 * (kind == "excerpt")
+
+
+def test_fit_finds_a_noisy_excerpt_with_large_offsets():
+    x, d, response = signal(5000, 8)
+    model = wd.Filter(8).fit(x[100:] + 1e6, d[100:] - 3e5)
+    assert_same(model.weights, response, 0.005)
+    assert (
+        abs(model.learn(x[:99] + 1e6, d[:99] - 3e5, sample_weight=np.zeros(99)).error[8:]).max()
+        < 0.3
+    )
+
+
+@pytest.mark.parametrize(
+    ("rule", "l2"),
+    [
+        (wd.SGD(0.01, wd.Huber(0.1)), 0),
+        (wd.SGD(0.01, wd.Huber(0.1), l2=0.05), 0.05),
+        (wd.NLMS(0.5, wd.Correntropy(0.3)), 0),
+        (wd.SGD(0.01, wd.Quartic()), 0),
+        (wd.SGD(0.01, l2=0.3), 0.3),
+        (wd.RLS(l2=40), 0.1),
+    ],
+    ids=str,
+)
+def test_fit_minimises_the_rules_loss_and_penalty(rule, l2):
+    x, d, response = signal(400, 3)
+    d[7::25] += 20 * np.sign(x[7::25])
+    rows, loss = delayed(x, 3), getattr(rule, "loss", None) or wd.Squared()
+
+    def cost(w):
+        return np.mean(list(map(loss.cost, rows @ w, d))) + l2 / 2 * w @ w
+
+    model = wd.Filter(3, rule).fit(x, d)
+    assert_same(model.weights, minimize(cost, response, method="Nelder-Mead", tol=1e-9).x, 1e-5)
+    assert model.fit_result.converged
+
+
+def test_fit_under_absolute_loss_is_the_linear_programs_optimum():
+    x, d, _ = signal(200, 3)
+    d[7::25] += 20
+    rows, eye = delayed(x, 3), np.eye(200)
+    bounds = [(None, None)] * 3 + [(0, None)] * 400
+    best = linprog(np.r_[0, 0, 0, np.ones(400)], None, None, np.c_[rows, eye, -eye], d, bounds)
+    assert_same(wd.Filter(3, wd.SGD(0.01, wd.Absolute())).fit(x, d).weights, best.x[:3], 1e-3)

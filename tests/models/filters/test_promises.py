@@ -13,7 +13,13 @@ from hypothesis import strategies as st
 import widrow as wd
 from tests.samples import assert_same, every_filter_rule, signal
 
-FAMILY = ["NLMS()", "RLS(forgetting=0.95)", "AffineProjection()", "FrequencyLMS(block_size=4)"]
+FAMILY = [
+    "Auto()",
+    "NLMS()",
+    "RLS(forgetting=0.95)",
+    "AffineProjection()",
+    "FrequencyLMS(block_size=4)",
+]
 
 
 def awkward(dtype=float, channels=2, seed=0):
@@ -30,6 +36,7 @@ def spans(cuts, count):
 def assert_same_filter(got, expected, tolerance=1e-9):
     assert got.rows_seen == expected.rows_seen
     assert_same(got.weights, expected.weights, tolerance)
+    assert got.bias == pytest.approx(expected.bias, abs=tolerance)
     assert got.metrics == pytest.approx(expected.metrics, rel=tolerance)
 
 
@@ -145,14 +152,14 @@ def test_one_sample_that_diverges_changes_nothing():
 def test_nlms_diverges_only_if_weights_take_its_step_past_2():
     x, d, _ = signal(2000, 4)
     with pytest.raises(wd.DivergenceError, match=r"less than 0\.1, or scale down `sample_weight`"):
-        wd.Filter(4).learn(x, d, sample_weight=np.full(2000, 10))
+        wd.Filter(4, wd.NLMS()).learn(x, d, sample_weight=np.full(2000, 10))
     x[:20] *= 1e-12  # noise over nearly nothing: huge weights, from which it recovers
-    assert abs(wd.Filter(4).learn(x, d).error[-100:]).max() < 0.5
+    assert abs(wd.Filter(4, wd.NLMS()).learn(x, d).error[-100:]).max() < 0.5
 
 
 def test_the_rule_that_diverged_is_not_the_remedy():
     x, d, _ = signal(2000, 4)
-    with pytest.raises(wd.DivergenceError, match=r"or RLS\(\)"):
+    with pytest.raises(wd.DivergenceError, match="or the default rule"):
         wd.Filter(4, wd.NLMS(wd.SearchThenConverge(5, 1e6))).learn(x, d)
 
 

@@ -19,7 +19,7 @@ from widrow.linalg.vectors import axpy, dot, vdot
 from widrow.losses import Squared
 from widrow.persist.schema import saved
 from widrow.rules.fir.base import FilterLearner, FilterSpec, Span
-from widrow.rules.fir.step_control import DIVERGED, RESET, GradientFilter, StepSizeControl
+from widrow.rules.fir.step_control import GradientFilter, StepSizeControl
 from widrow.rules.sgd.descent import StepRule
 from widrow.rules.sgd.nlms import PAUSE_FLOOR, normalized_step
 from widrow.schedules import Schedule
@@ -90,13 +90,12 @@ class FirAPA(GradientFilter):
         if not self.control.learns(weight, energy):
             self.push(span, n, 0.0, 0.0)
             return True
-        _, state, action = self.control.gain(before, y, span.targets[n], weight, energy)
-        if action == DIVERGED:
+        if self.control.must_reset(before, y, weight, energy):
+            w[:] = self.gram[:] = self.errors[:] = self.is_learned[:] = y = span.outputs[n] = 0.0
+        _, state, is_stable = self.control.gain(before, y, span.targets[n], weight, energy)
+        if not is_stable:
             return False
         self.control.store(state)
-        if action == RESET:
-            w[:] = self.gram[:] = self.errors[:] = self.is_learned[:] = 0
-            return True
         self.push(span, n, span.targets[n] - y, energy)
         self.solve_gains(self.control.floor * state.mean_energy)
         step_size = weight * before.step_size

@@ -1,4 +1,4 @@
-"""The FIR filter y[n] = Σ w[k]·x[n-k], its tapped delay line, and the loop that adapts it.
+"""The FIR filter y[n] = Σ w[k]·x[n-k] + b, its tapped delay line, and the loop that adapts it.
 
 A `FilterLearner` is a rule at work on a delay line, as a `Learner` is on a table. The line holds
 its samples oldest first, with the channels interleaved, so the input vector of any one output is
@@ -15,6 +15,7 @@ from widrow.arrays import Floats
 from widrow.jit import Record, elements, inline, kernel
 from widrow.jit.math import Samples, copy, magnitude, squared
 from widrow.jit.simd import LINE, aligned_zeros, padded
+from widrow.losses import Loss, Squared
 from widrow.persist.schema import saved
 
 _SPAN = 1024
@@ -92,10 +93,9 @@ class WienerSolution(NamedTuple):
     """The least-squares weights of some samples."""
 
     weights: Samples
+    bias: Any
     upper: Samples
     """The Cholesky factor of the inputs' Σ conj(x)·xᵀ, with the newest input first."""
-    learned: int
-    """How many samples have weight."""
     errors: Samples
     converged: bool
 
@@ -107,12 +107,18 @@ class FilterLearner(Record):
     channels: int
     weights: Samples = field(metadata=saved("weights"))
     """Up to date after each `adapt`. Its type is the one that the learner computes in."""
+    offsets: Samples = field(metadata=saved("bias", default=0))
+    (bias,) = elements("offsets", 1)
+    """Added to every output. It stays 0 unless the learner `learns_bias`."""
     _padded: Samples
     """The same memory as `weights`, after enough zeros to make whole SIMD vectors."""
 
     def __init__(self, spec: FilterSpec) -> None:
         self.channels, self._padded = spec.channels, spec.padded_zeros(1)[0]
-        self.weights = self._padded[-spec.width :]
+        self.weights, self.offsets = (
+            self._padded[-spec.width :],
+            np.zeros(1, spec.in_double().dtype),
+        )
 
     def step(self, span: Span, n: int) -> bool:
         """Output and learn sample n. If that diverges, change nothing and return False."""
@@ -130,6 +136,15 @@ class FilterLearner(Record):
     def lookback(self) -> int:
         """How many samples before the present one it reads."""
         return len(self.weights) // self.channels - 1
+
+    @property
+    def learns_bias(self) -> bool:
+        return False
+
+    @property
+    def objective(self) -> tuple[Loss, float, float]:
+        """The loss that a fit minimises, and the factors of ½‖w‖² beside its mean and its sum."""
+        return Squared(), 0.0, 0.0
 
     def check_state(self) -> None:
         """Raise `ValueError` if a loaded number that serves as an index is out of range."""
@@ -151,15 +166,16 @@ class FilterLearner(Record):
         """Give a fresh learner its first weights."""
         self.weights[:] = weights
 
-    def warm_start(self, solution: WienerSolution) -> None:
-        """Make a fresh learner go on from the optimum of a fit."""
+    def warm_start(self, solution: WienerSolution, x: Samples, targets: Samples) -> None:
+        """Make a fresh learner go on from a fit to these samples. NaN targets were left out."""
         self.set_weights(solution.weights)
+        self.bias = solution.bias
 
     def apply(self, x: Samples) -> Samples:
         """Return the outputs of samples × channels that begin with the past. Learn nothing."""
         responses = self.weights.reshape(-1, self.channels)[::-1].T
         x = x[self.lookback + 1 - responses.shape[1] :]
-        outputs: Samples = np.sum(list(map(convolve, x.T, responses)), axis=0)
+        outputs: Samples = np.sum(list(map(convolve, x.T, responses)), axis=0) + self.bias
         return outputs
 
 
@@ -234,7 +250,7 @@ def learn_samples(
 ) -> int:
     """Learn interleaved samples. Return the one that diverged, or their count.
 
-    `trace` is empty, or takes the learner's weights after each sample.
+    `trace` is empty, or takes the learner's weights and then its bias after each sample.
     """
     count, channels, most = len(targets), learner.channels, 1 if len(trace) else line.span
     for start in range(0, count, most):
@@ -248,4 +264,5 @@ def learn_samples(
         line.advance(span)
         if len(trace):
             copy(learner.weights, trace[start])
+            trace[start, -1] = learner.bias
     return count

@@ -45,7 +45,6 @@ class BlockLMS(GradientRule):
 @dataclass(init=False)
 class FirBlockLMS(GradientFilter):
     size: int
-    l2: float
     block_sum: Samples = field(metadata=saved("batch_sum"))
     """The update so far of the present block."""
     counts: Integers = field(metadata=saved("batch_rows"))
@@ -54,12 +53,9 @@ class FirBlockLMS(GradientFilter):
     def __init__(
         self, spec: FilterSpec, control: StepSizeControl, size: int, l2: float = 0.0
     ) -> None:
-        super().__init__(spec, control)
-        self.size, self.l2 = size, l2
+        super().__init__(spec, control, l2)
+        self.size = size
         self.block_sum, self.counts = np.zeros(spec.width, spec.dtype), np.zeros(1, np.int64)
-
-    def lipschitz(self, curvature: float, energy: float) -> float:
-        return curvature * energy + self.l2
 
     @inline
     def step(self, span: Span, n: int) -> bool:
@@ -68,7 +64,7 @@ class FirBlockLMS(GradientFilter):
         if weight == 0:
             return True
         e, energy = span.targets[n] - y, vdot(x, x).real
-        state = self.control.after_sample(self.control.load(), span.targets[n], energy)
+        state = self.control.after_sample(self.control.load(), span.targets[n], e, energy)
         mu = state.step_size
         gain = weight * mu / self.size * self.control.loss.influence(e)
         if not self.control.is_stable(state, squared(y) + squared(gain * energy), mu):

@@ -146,7 +146,7 @@ class FirFDAF(GradientFilter):
         super().__init__(spec, control)
         self._fourier, real = fourier_for(2 * size, spec.dtype), np.finfo(spec.dtype).dtype
         spectra = (-(-spec.taps // size), spec.channels, 2, self._fourier.bins)
-        control.memory, control.filling = max(MEMORY / size, 16.0), float(spectra[0])  # in blocks
+        control.memory = max(MEMORY / size, 16.0)  # in blocks
         self.errors, self._frame = np.zeros(size, spec.dtype), np.zeros(2 * size, spec.dtype)
         self.filled, self._newest, self._is_stale = np.array([[0], [-1], [1]], np.int64)
         self.power = PowerSpectrum.start(self._fourier.bins, real)
@@ -171,11 +171,15 @@ class FirFDAF(GradientFilter):
             self.output_block()
             energy = self.power.measure(self._inputs)
             for n in range(first, stop):
-                y = span.outputs[n] = self._frame[size + n - begin]
-                weight, target = span.weight(n), span.targets[n]
+                y, weight, target = self._frame[size + n - begin], span.weight(n), span.targets[n]
+                # The block's energy includes later samples, so it can't be a condition here.
+                if weight > 0 and self.control.must_reset(state, y, weight, np.inf):
+                    self.weights[:] = self.errors[:] = self._frame[:] = y = 0.0
+                    self._is_stale[0] = 1
+                span.outputs[n] = y
                 self.errors[n - begin] = weight * (target - y) if weight > 0 else 0
                 if weight > 0:
-                    state = self.control.after_sample(state, target, energy)
+                    state = self.control.after_sample(state, target, target - y, energy)
                     if not self.control.is_stable(state, squared(y), np.inf):
                         return n
             self.control.store(state)
@@ -227,21 +231,17 @@ class FirFDAF(GradientFilter):
     @inline
     def end_block(self, energy: float) -> None:
         """Learn from a whole block, whose input has this mean power over the bins."""
-        mean_square, max_square, before = 0.0, 0.0, self.control.load()
+        mean_square, before = 0.0, self.control.load()
         for t in range(len(self.errors)):
             mean_square += squared(self.errors[t]) / len(self.errors)
-            max_square = max(max_square, squared(self.errors[t]))
         if not self.control.learns(mean_square, energy):
             return
         state = self.control.after_update(before, np.sqrt(mean_square), energy)
         self.control.store(state)
         if mean_square > state.max_target and self.control.floor > 0:
             self.power.suspect_leak(energy)
-        if self.control.fits_noise(state, max_square, energy, before.step_size):
-            self.weights[:] = 0
-        else:
-            least = max(self.control.floor * state.mean_energy, 1e-12 * energy)
-            self.update(before.step_size, energy, least)
+        least = max(self.control.floor * state.mean_energy, 1e-12 * energy)
+        self.update(before.step_size, energy, least)
         self._is_stale[0] = 1
 
     @inline

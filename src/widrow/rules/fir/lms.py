@@ -16,20 +16,19 @@ from widrow.jit import inline
 from widrow.jit.math import sign
 from widrow.linalg.vectors import axpy, dot, vdot
 from widrow.rules.fir.base import FilterSpec, Span
-from widrow.rules.fir.step_control import DIVERGED, RESET, GradientFilter, StepSizeControl
+from widrow.rules.fir.step_control import GradientFilter, StepSizeControl
 
 
 @dataclass(init=False)
 class FirLMS(GradientFilter):
-    l2: float
     sign_data: bool
     """Whether the update is along the signs of x, and not along x."""
 
     def __init__(
         self, spec: FilterSpec, control: StepSizeControl, l2: float = 0.0, sign_data: bool = False
     ) -> None:
-        super().__init__(spec, control)
-        self.l2, self.sign_data = l2, sign_data
+        super().__init__(spec, control, l2)
+        self.sign_data = sign_data
 
     @inline
     def step(self, span: Span, n: int) -> bool:
@@ -42,13 +41,13 @@ class FirLMS(GradientFilter):
                 energy += abs(x[t].real) + abs(x[t].imag)
         if not self.control.learns(weight, energy):
             return True
-        gain, state, action = self.control.gain(before, y, span.targets[n], weight, energy)
-        if action == DIVERGED:
+        if self.control.must_reset(before, y, weight, energy):
+            w[:] = y = span.outputs[n] = 0.0
+        gain, state, is_stable = self.control.gain(before, y, span.targets[n], weight, energy)
+        if not is_stable:
             return False
         self.control.store(state)
-        if action == RESET:
-            w[:] = 0
-        elif self.l2 or self.sign_data:
+        if self.l2 or self.sign_data:
             for t in range(len(w)):
                 direction = sign(x[t]) if self.sign_data else x[t]
                 w[t] = (1 - before.step_size * self.l2) * w[t] + gain * direction.conjugate()

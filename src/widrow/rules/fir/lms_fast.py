@@ -33,7 +33,7 @@ from widrow.jit.simd import (
 )
 from widrow.rules.fir.base import FilterSpec, Span
 from widrow.rules.fir.lms import FirLMS
-from widrow.rules.fir.step_control import DIVERGED, RESET, StepSizeControl
+from widrow.rules.fir.step_control import StepSizeControl
 
 BLOCK = 4
 
@@ -135,13 +135,13 @@ class BlockExactLMS(FirLMS):
                     r, weight = inputs.correlations[np.uint64(n * self.channels)], span.weight(n)
                     if self.control.learns(weight, r[0].real):
                         leak = 1 - state.step_size * self.l2
-                        gain, state, action = self.control.gain(
+                        if self.control.must_reset(state, y0, weight, r[0].real):
+                            w[:] = y0 = span.outputs[n] = leak = 0.0
+                        gain, state, is_stable = self.control.gain(
                             state, y0, span.targets[n], weight, r[0].real
                         )
-                        if action == DIVERGED:
+                        if not is_stable:
                             return n
-                        if action == RESET:
-                            w[:] = gain = leak = 0.0
                     y0, y1 = leak * y1 + gain * r[1], leak * y2 + gain * r[2]
                     y2 = leak * y3 + gain * r[3]
                 g0, g1, g2, g3, block_leak = (

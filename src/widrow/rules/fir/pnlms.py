@@ -7,7 +7,7 @@ from widrow.jit.math import magnitude, squared
 from widrow.linalg.vectors import dot
 from widrow.losses import Squared
 from widrow.rules.fir.base import FilterLearner, FilterSpec, Span
-from widrow.rules.fir.step_control import DIVERGED, RESET, GradientFilter
+from widrow.rules.fir.step_control import GradientFilter
 from widrow.rules.sgd.nlms import NormalizedRule
 
 
@@ -41,16 +41,15 @@ class FirPNLMS(GradientFilter):
         if not self.control.learns(weight, energy):
             return True
         state = self.control.load()
-        gain, state, action = self.control.gain(state, y, span.targets[n], weight, energy)
-        if action == DIVERGED:
+        if self.control.must_reset(state, y, weight, energy):
+            w[:] = y = span.outputs[n] = l1_norm = 0.0
+        gain, state, is_stable = self.control.gain(state, y, span.targets[n], weight, energy)
+        if not is_stable:
             return False
-        if action == RESET:
-            w[:] = 0
-        else:
-            # g[t] = even + share·|w[t]|, and Σ g·|x|² takes the place of NLMS's ‖x‖².
-            even, share = 1 / len(w), 1 / l1_norm if l1_norm > 1e-290 else 0.0
-            gain *= energy / (even * energy + share * weighted)
-            for t in range(len(w)):
-                w[t] += (even + share * magnitude(w[t])) * gain * x[t].conjugate()
+        # g[t] = even + share·|w[t]|, and Σ g·|x|² takes the place of NLMS's ‖x‖².
+        even, share = 1 / len(w), 1 / l1_norm if l1_norm > 1e-290 else 0.0
+        gain *= energy / (even * energy + share * weighted)
+        for t in range(len(w)):
+            w[t] += (even + share * magnitude(w[t])) * gain * x[t].conjugate()
         self.control.store(state)
         return True

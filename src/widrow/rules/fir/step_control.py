@@ -25,14 +25,31 @@ from widrow.schedules import Schedule, as_schedule
 
 MEMORY = 100_000
 """The mean of ‖x‖² is over about this many samples."""
-_OPENING = 4
-"""Updates. One sample is often tiny by chance, but so many in a row are not."""
-_RISE = 4e5
-"""A sample's power over the opening level, which is that of 2.5 samples: 60 dB."""
-_TOO_LARGE = 4.0
+ERROR_MEMORY = 300
+"""Error powers are means over about this many samples."""
+DIVERGENCE = 1e12
+"""An |output|² of this many times the largest |target|² can only come from an unstable step."""
+TOO_LARGE = 4.0
 """An |output|², as a multiple of the largest that was expected."""
-UPDATE, RESET, DIVERGED = range(3)
-"""What to do about a sample: make its update, set the weights to zero, or report a divergence."""
+RISE = 30.0
+"""Input that stays under this multiple of its first ‖x‖² has had no quiet opening."""
+OPENING = 64
+"""Among fewer samples than this, the largest target is often small by chance."""
+
+
+@inline
+def is_spike(
+    y: Any, max_target: float, samples: float, error_power: float, target_power: float
+) -> bool:
+    """Heuristic: whether an output comes from weights that have fitted only noise.
+
+    After a quiet opening such weights are huge, and the floor is no help, since it follows the
+    level so far. The sign is an output over twice the largest target, from a filter whose recent
+    errors are not even 6 dB below its targets.
+    """
+    if squared(y) <= TOO_LARGE * max_target or error_power <= target_power / 4:
+        return False
+    return bool(squared(y) > TOO_LARGE * max_target * (OPENING / (samples + 1.0)) ** 3)
 
 
 class StepState(NamedTuple):
@@ -46,6 +63,9 @@ class StepState(NamedTuple):
     """The largest |target|²."""
     start_norm: float
     """‖w‖² at the start, which may give outputs far from the targets."""
+    samples: float
+    error_power: float
+    target_power: float
 
     @inline
     def max_output(self) -> float:
@@ -65,15 +85,12 @@ class StepSizeControl(Record):
     """A sample whose ‖x‖² is no more than this is not learned."""
     memory: float
     """In updates."""
-    filling: float
-    """The updates that it takes to fill the line."""
     projects: bool
     """Whether steps up to 2 are stable, however large the outputs."""
     divergence: float
-    """An |output|² past this multiple of `max_output` can only come from an unstable step."""
     state: Floats = field(metadata=saved("state"))
     opening: Floats = field(metadata=saved("initial_power"))
-    """The level of the first few updates. It is seldom read, so it takes no register."""
+    """The mean ‖x‖² of the first `OPENING` updates, or 0 until then."""
 
     def __init__(
         self, spec: FilterSpec, step_size: float | Schedule, loss: Loss, floor: float | None = None
@@ -82,21 +99,21 @@ class StepSizeControl(Record):
         self.loss, self.schedule = loss, as_schedule(step_size)
         self.normalizes, self.floor = floor is not None, floor or 0.0
         self.silence = largest_sample(spec.dtype) ** -2 if self.normalizes else -1.0
-        self.memory, self.filling = float(MEMORY), float(spec.taps)
+        self.memory = float(MEMORY)
         self.projects = self.normalizes and loss == Squared()
-        self.divergence = 1e12 if math.isfinite(loss.runaway[0]) else math.inf
+        self.divergence = DIVERGENCE if math.isfinite(loss.runaway[0]) else math.inf
         self.state = np.zeros(len(StepState._fields))
         self.state[1], self.opening = self.schedule.at(0.0), np.zeros(1)
 
     @inline
     def load(self) -> StepState:
         s = self.state
-        return StepState(s[0], s[1], s[2], s[3], s[4], s[5])
+        return StepState(s[0], s[1], s[2], s[3], s[4], s[5], s[6], s[7], s[8])
 
     @inline
     def store(self, state: StepState) -> None:
         s = self.state
-        s[0], s[1], s[2], s[3], s[4], s[5] = state
+        s[0], s[1], s[2], s[3], s[4], s[5], s[6], s[7], s[8] = state
 
     @inline
     def learns(self, weight: float, energy: float) -> bool:
@@ -104,11 +121,29 @@ class StepSizeControl(Record):
         return weight > 0 and energy > self.silence
 
     @inline
-    def after_sample(self, state: StepState, target: Any, energy: float) -> StepState:
-        """Take a sample's sizes into the maxima."""
-        updates, step_size, mean_energy, max_energy, max_target, start_norm = state
-        max_energy, max_target = max(max_energy, energy), max(max_target, squared(target))
-        return StepState(updates, step_size, mean_energy, max_energy, max_target, start_norm)
+    def must_reset(self, state: StepState, y: Any, weight: float, energy: float) -> bool:
+        """Whether to zero the weights, and so the output y, before a sample is learned."""
+        return (
+            is_spike(y, state.max_output(), state.samples, state.error_power, state.target_power)
+            and self.floor > 0
+            and energy > RISE * self.opening[0]
+            and self.cannot_diverge(weight * state.step_size)  # or this would hide a divergence
+        )
+
+    @inline
+    def after_sample(self, state: StepState, target: Any, e: Any, energy: float) -> StepState:
+        """Take a sample's sizes into the maxima and the powers."""
+        return StepState(
+            state.updates,
+            state.step_size,
+            state.mean_energy,
+            max(state.max_energy, energy),
+            max(state.max_target, squared(target)),
+            state.start_norm,
+            state.samples + 1,
+            _smoothed(state.error_power, squared(e)),
+            _smoothed(state.target_power, squared(target)),
+        )
 
     @inline
     def after_update(self, state: StepState, e: Any, energy: float) -> StepState:
@@ -116,27 +151,22 @@ class StepSizeControl(Record):
         updates, mean_energy = state.updates + 1, state.mean_energy
         if self.normalizes:
             mean_energy += (energy - mean_energy) * (1 / min(updates, self.memory))
-            if updates <= _OPENING:
+            if updates == OPENING:
                 self.opening[0] = mean_energy
-        step_size = self.schedule.following(updates, state.step_size, squared(e))
-        return StepState(updates, step_size, mean_energy, state[3], state[4], state[5])
+        step_size, s = self.schedule.following(updates, state.step_size, squared(e)), state
+        return StepState(updates, step_size, mean_energy, s[3], s[4], s[5], s[6], s[7], s[8])
 
     @inline
     def gain(
         self, state: StepState, y: Any, target: Any, weight: float, energy: float
-    ) -> tuple[Any, StepState, int]:
-        """Return the multiple of conj(x) to add to w, the next state, and what to do."""
+    ) -> tuple[Any, StepState, bool]:
+        """Return the multiple of conj(x) to add to w, the next state, and whether it is stable."""
         e, mu = target - y, weight * state.step_size
-        state = self.after_update(self.after_sample(state, target, energy), e, energy)
+        state = self.after_update(self.after_sample(state, target, e, energy), e, energy)
         # LMS: μ·e.   NLMS: μ·e / max(‖x‖², δ).   Another loss puts its influence in place of e.
         scale = mu / max(energy, self.floor * state.mean_energy) if self.normalizes else mu
         gain = scale * self.loss.influence(e)
-        size = squared(y) + squared(gain * energy)
-        if size <= _TOO_LARGE * state.max_output():  # one comparison settles nearly every sample
-            return gain, state, UPDATE
-        if not self.is_stable(state, size, mu):
-            return gain, state, DIVERGED
-        return gain, state, RESET if self.fits_noise(state, squared(y), energy, mu) else UPDATE
+        return gain, state, self.is_stable(state, squared(y) + squared(gain * energy), mu)
 
     @inline
     def is_stable(self, state: StepState, size: float, step_size: float) -> bool:
@@ -149,18 +179,11 @@ class StepSizeControl(Record):
     def cannot_diverge(self, step_size: float) -> bool:
         return self.divergence == math.inf or (self.projects and step_size <= 2)
 
-    @inline
-    def fits_noise(self, state: StepState, size: float, energy: float, step_size: float) -> bool:
-        """Heuristic: whether the weights have fitted the noise of a faint opening, as of a fade.
 
-        The floor is no help there, since it follows the level so far. Such weights are reset.
-        """
-        return (
-            size > _TOO_LARGE * state.max_output()
-            and self.floor > 0
-            and energy > _RISE * self.opening[0] * min(state.updates, self.filling)
-            and self.cannot_diverge(step_size)  # or this would hide a divergence
-        )
+@inline
+def _smoothed(power: float, square: float) -> float:
+    """The tiny term keeps a long silence from taking the power to slow subnormal numbers."""
+    return (1 - 1 / ERROR_MEMORY) * power + (square * (1 / ERROR_MEMORY) + 1e-290)
 
 
 @dataclass(init=False)
@@ -168,10 +191,11 @@ class GradientFilter(FilterLearner):
     """The learner of a rule with a step size."""
 
     control: StepSizeControl = field(metadata=saved("step_control"))
+    l2: float
 
-    def __init__(self, spec: FilterSpec, control: StepSizeControl) -> None:
+    def __init__(self, spec: FilterSpec, control: StepSizeControl, l2: float = 0.0) -> None:
         super().__init__(spec)
-        self.control = control
+        self.control, self.l2 = control, l2
 
     def stable_step(self, x: Samples, targets: Samples, sample_weights: Floats) -> float:
         state, taps = self.control.load(), len(self.weights) // self.channels
@@ -183,9 +207,13 @@ class GradientFilter(FilterLearner):
         energy = max(state.max_energy, window_energies(x, taps).max())
         return float(2 / self.lipschitz(curvature, energy))
 
+    @property
+    def objective(self) -> tuple[Loss, float, float]:
+        return self.control.loss, self.l2, 0.0
+
     def lipschitz(self, curvature: float, energy: float) -> float:
         """Return the Lipschitz constant of a sample's gradient, given the loss's and ‖x‖²."""
-        return curvature * energy
+        return curvature * energy + self.l2
 
     def set_weights(self, weights: Samples) -> None:
         super().set_weights(weights)

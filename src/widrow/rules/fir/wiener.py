@@ -9,6 +9,7 @@ conjugate gradients on the samples themselves, which recovers the digits that fo
 """
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -17,7 +18,7 @@ from scipy import fft, linalg
 from widrow.arrays import Floats
 from widrow.errors import InputError
 from widrow.jit.math import Samples, squared
-from widrow.rules.fir.base import WienerSolution
+from widrow.memory import require_memory
 
 MOST_WEIGHTS = 16_384
 _EPSILON = float(np.finfo(float).eps)
@@ -59,32 +60,58 @@ class ConvolutionMatrix:
         return sums
 
 
-def wiener(
-    x: Samples, targets: Samples, weights: Floats, taps: int, precision: float
-) -> WienerSolution:
-    """`x` is samples × channels, and a missing target is 0 and weighs 0. The line starts empty.
+class WienerHopf:
+    """The factored equations of samples × channels under some weights, for any targets.
 
-    `precision` is the relative rounding of the type that `x` came in.
+    The line starts empty. `precision` is the relative rounding of the type that `x` came in, and
+    `ridge` is the factor of ‖w‖² beside Σ weight·|e|². Weights here have the newest input first.
     """
-    channels = x.shape[1]
-    if taps * channels > MOST_WEIGHTS:
-        raise InputError(
-            f"fit takes up to {MOST_WEIGHTS:,} weights, and this filter has {taps * channels:,}."
-            " Use learn with FrequencyLMS(), or fewer taps."
-        )
-    x = _only_read(x, weights, taps)[:, ::-1]  # the line, reversed, has the last channel first
-    matrix = ConvolutionMatrix(x, taps)
-    gram = _gram(matrix, x, weights, taps)
-    energies = np.tile(gram.diagonal().real.reshape(taps, channels).max(axis=0).clip(0), taps)
-    totals = np.tile(weights.max() * squared(x).sum(axis=0), taps)  # what transforms round against
-    ridges = _RIDGE * energies + 8 * taps * channels * _EPSILON * totals
-    gram[np.diag_indices_from(gram)] += ridges + np.finfo(float).tiny * 1e50
-    lower = linalg.cholesky(gram.T, lower=True, overwrite_a=True, check_finite=False)
-    sizes = np.sqrt(totals)
-    roundings = np.maximum(precision * np.sqrt(energies), _DEPENDENT * sizes)
-    w, converged = _conjugate_gradients(matrix, lower, targets, weights, sizes, roundings)
-    learned = int(np.count_nonzero(weights))
-    return WienerSolution(w[::-1], lower.T, learned, targets - matrix.convolve(w), converged)
+
+    def __init__(self, x: Samples, weights: Floats, taps: int, precision: float, ridge: float):
+        channels, self._ridge = x.shape[1], ridge
+        if (width := taps * channels) > MOST_WEIGHTS:
+            raise InputError(
+                f"fit takes up to {MOST_WEIGHTS:,} weights, and this filter has {width:,}."
+                " Use learn with FrequencyLMS(), or fewer taps."
+            )
+        require_memory(width**2 * x.itemsize, f"A fit of {width:,} weights", "Use fewer taps.")
+        x = _only_read(x, weights, taps)[:, ::-1]  # the line, reversed, has the last channel first
+        self.matrix = ConvolutionMatrix(x, taps)
+        gram = _gram(self.matrix, x, weights, taps)
+        energies = np.tile(gram.diagonal().real.reshape(taps, channels).max(axis=0).clip(0), taps)
+        totals = np.tile(weights.max() * squared(x).sum(axis=0), taps)  # what FFTs round against
+        ridges = ridge + _RIDGE * energies + 8 * width * _EPSILON * totals
+        gram[np.diag_indices_from(gram)] += ridges + np.finfo(float).tiny * 1e50
+        self.lower = linalg.cholesky(gram.T, lower=True, overwrite_a=True, check_finite=False)
+        # Bounds on the length of each column, and on that of its rounding.
+        self._sizes = np.sqrt(totals)
+        self._roundings = np.maximum(precision * np.sqrt(energies), _DEPENDENT * self._sizes)
+
+    def solve(self, targets: Samples, weights: Floats, start: Any = 0.0) -> tuple[Samples, bool]:
+        """Return the weights, and whether they came as close as rounding lets them.
+
+        This is preconditioned conjugate gradients, so `weights` may differ from the factor's.
+        """
+        matrix, ridge = self.matrix, self._ridge
+        w, direction, last_step = np.zeros((3, len(self.lower)), targets.dtype)
+        w += start
+        errors, last_gain = targets - matrix.convolve(w) if w.any() else targets, np.inf
+        for _ in range(_MOST_REFINEMENTS):
+            slope = matrix.correlate(weights * errors) - ridge * w
+            rss = weights @ squared(errors) + ridge * squared(w).sum()
+            step = linalg.cho_solve((self.lower, True), slope.conj(), check_finite=False).conj()
+            gain, rounding = np.vdot(step, slope).real, 4 * _EPSILON * linalg.norm(self._sizes * w)
+            if gain <= _CONVERGED * rss or rss <= rounding**2:
+                return w + step, True
+            direction = step + max(np.vdot(step - last_step, slope).real / last_gain, 0) * direction
+            last_step, last_gain = step, gain
+            change = matrix.convolve(direction)
+            curvature = weights @ squared(change) + ridge * squared(direction).sum()
+            if np.sqrt(curvature) <= linalg.norm(self._roundings * direction):
+                return w, True
+            length = np.vdot(direction, slope).real / curvature
+            w, errors = w + length * direction, errors - length * change
+        return w, False
 
 
 def _only_read(x: Samples, weights: Floats, taps: int) -> Samples:
@@ -92,40 +119,6 @@ def _only_read(x: Samples, weights: Floats, taps: int) -> Samples:
     counts = np.cumsum(np.pad(weights > 0, (1, taps - 1)))
     is_read = counts[taps:] > counts[:-taps]
     return x if is_read.all() else x * is_read[:, None]
-
-
-def _conjugate_gradients(
-    matrix: ConvolutionMatrix,
-    lower: Samples,
-    targets: Samples,
-    weights: Floats,
-    sizes: Floats,
-    roundings: Floats,
-) -> tuple[Samples, bool]:
-    """Run preconditioned conjugate gradients.
-
-    Return the weights, and whether they came as close as rounding lets them. `sizes` bounds
-    the length of each column, and `roundings` that of its rounding.
-    """
-    w, direction, last_step = np.zeros((3, len(lower)), targets.dtype)
-    errors, last_gain = targets, np.inf
-    for _ in range(_MOST_REFINEMENTS):
-        correlation, rss = matrix.correlate(weights * errors), weights @ squared(errors)
-        step = linalg.cho_solve((lower, True), correlation.conj(), check_finite=False).conj()
-        gain, rounding = np.vdot(step, correlation).real, 4 * _EPSILON * linalg.norm(sizes * w)
-        if gain <= _CONVERGED * rss or rss <= rounding**2:
-            return w + step, True
-        direction = (
-            step + max(np.vdot(step - last_step, correlation).real / last_gain, 0) * direction
-        )
-        last_step, last_gain = step, gain
-        change = matrix.convolve(direction)
-        curvature = weights @ squared(change)
-        if np.sqrt(curvature) <= linalg.norm(roundings * direction):
-            return w, True
-        length = np.vdot(direction, correlation).real / curvature
-        w, errors = w + length * direction, errors - length * change
-    return w, False
 
 
 def correlation_matrix(x: Samples, taps: int) -> Samples:

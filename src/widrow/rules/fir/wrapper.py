@@ -12,7 +12,7 @@ from widrow.jit import inline, kernel
 from widrow.jit.math import Samples, copy
 from widrow.persist.schema import saved
 from widrow.rules.base import Epochs, Progress, Rule
-from widrow.rules.core.learner import Learner, Problem, as_linear, predict_batch
+from widrow.rules.core.learner import Learner, LinearLearner, Problem, as_linear, predict_batch
 from widrow.rules.core.rows import Batch, DenseRow, DenseRows, Rows
 from widrow.rules.fir.base import FilterLearner, FilterSpec, Span
 from widrow.rules.sgd.descent import Descent
@@ -81,6 +81,11 @@ class TappedDelayWrapper(FilterLearner):
     def refresh(self) -> None:
         self.learner.all_coefficients(self._coefficients)
         copy(self._coefficients[0, 1:], self.weights)
+
+    @property
+    def is_convolution(self) -> bool:
+        """Whether its output is Σ w·x."""
+        return isinstance(self.learner, LinearLearner) and self.learner.loss.in_target_units
 
     def check_state(self) -> None:
         self.learner.check_state()
