@@ -120,7 +120,7 @@ def _forecast(learner: Learner, batch: Batch, feedback: Feedback, takes_gaps: bo
         feedback.fill_lags(i)
         x, scores = batch.rows.row(i), batch.scores[i]
         if takes_gaps or is_usable(x):
-            learner.predict(x, scores)
+            learner.predict_ahead(x, i, scores)
             feedback.stand_in(i, learner.loss.output(scores[0]))
         else:
             scores[0] = math.nan

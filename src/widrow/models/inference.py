@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
@@ -9,17 +10,18 @@ import numpy as np
 
 from widrow.arrays import Floats
 from widrow.errors import InputError
-from widrow.features.report import contrasts, named_features, remark_on_unlisted
+from widrow.features.report import contrasts, features_by_input, named_features, remark_on_unlisted
 from widrow.models.batch import EncodedBatch
 from widrow.models.forecast import compounded_noise
 from widrow.models.state import State
 from widrow.rules.core.learner import predict_batch
 from widrow.rules.core.rows import dense_parts
-from widrow.rules.protocols import HasCovariance, covariance_of, pairs_of, unshrunk
+from widrow.rules.protocols import HasCovariance, RemembersRows, covariance_of, pairs_of, unshrunk
 from widrow.rules.rls.covariance import Covariance
 from widrow.settings import brief
 from widrow.summary import Summary, half_widths
 
+_MOST_RANKED = 2_000
 _LABELS = "Least squares on labels has no error bars. Newton has them after a fit."
 
 
@@ -67,8 +69,21 @@ def summarize(state: State, estimates: Floats, outputs: Any, title: str) -> Summ
 
 
 def remark_on(state: State, title: str) -> Summary:
-    """Return the summary of a learner that has no weights."""
-    return Summary._of_remark(title, state.learner.no_std_errors_reason())
+    """Return the summary of a learner that has no weights, with its columns' importances if any."""
+    summary = Summary._of_remark(title, state.learner.no_std_errors_reason())
+    if not isinstance(state.learner, RemembersRows):
+        return summary
+    groups = features_by_input(state.columns) if state.columns.matrix_width <= _MOST_RANKED else {}
+    importances = state.learner.importances([*groups.values()])
+    order, names = np.argsort(-importances, kind="stable"), list(groups)
+    return replace(
+        summary,
+        names=[names[k] for k in order],
+        estimates=importances[order] / (importances.sum() or 1.0),
+        std_errors=np.full(len(names), np.nan),
+        _heading="column",
+        _groups=("importance",),
+    )
 
 
 def prediction_intervals(feed: EncodedBatch, level: float) -> tuple[Floats, Floats]:

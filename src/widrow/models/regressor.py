@@ -17,6 +17,7 @@ from widrow.models.state import State
 from widrow.models.tabular import Model, Outcome
 from widrow.rules.base import Rule
 from widrow.rules.core.rows import LARGEST
+from widrow.rules.protocols import HasIntervals
 from widrow.rules.rls.rls import RLS
 
 
@@ -92,9 +93,15 @@ class Regressor(Model):
         A row that the learned ones say nothing about, such as one of a new level, has no ends.
         """
         from widrow.models.inference import prediction_intervals  # SciPy is slow to import
+        from widrow.summary import confidence_level
 
-        feed, _ = self._answer(X)
+        feed, answers = self._answer(X)
         with self._scratch_lock:
+            if isinstance(learner := feed.state.learner, HasIntervals):
+                offsets = learner.interval_offsets(
+                    feed.batch(answers), confidence_level("level", level)
+                )
+                return answers[:, 0] + offsets[:, 0], answers[:, 0] + offsets[:, 1]
             return prediction_intervals(feed, level)
 
     def _take_as_targets(self, X: Table, forecasts: Floats) -> None:

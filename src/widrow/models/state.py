@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -14,17 +15,20 @@ from widrow.features.columns import Columns
 from widrow.features.missing import Means
 from widrow.features.options import Options
 from widrow.features.report import named_features
+from widrow.features.terms import Bag, Indicator
 from widrow.jit import Record
 from widrow.models.base import Header
 from widrow.models.labels import Labels
 from widrow.models.metrics import ClassScorer, RegressionScorer, Scorer
 from widrow.persist.schema import Arrays, fill, learned_arrays, to_arrays
 from widrow.rules.base import Rule
-from widrow.rules.core.learner import Learner, Problem, as_linear, write_coefficients
-from widrow.rules.core.rows import LARGEST
+from widrow.rules.core.learner import Learner, Problem, RawLayout, as_linear, write_coefficients
+from widrow.rules.core.rows import FEW_FEATURES, LARGEST
 from widrow.rules.protocols import AddsClasses
 from widrow.rules.registry import parse_rule, spelled
 from widrow.settings import brief
+
+_WORDS_PER_ROW = 128
 
 
 @dataclass
@@ -46,11 +50,13 @@ class State:
     def __post_init__(self) -> None:
         self._build()
 
-    def copy(self) -> "State":
+    def copy(self, *, for_one_row: bool = False) -> "State":
+        """One row is refused before it changes a learner of raw columns. So for one row, the copy
+        can share that learner's arrays, which are too large to copy for each new level."""
         twin = copy.copy(self)
         twin.columns = self.columns.copy()
         twin.labels = self.labels and replace(self.labels, places=list(self.labels.places))
-        twin.resize()
+        twin.resize(shares=for_one_row)
         return twin
 
     def arrays(self) -> dict[str, NDArray[Any]]:
@@ -94,13 +100,18 @@ class State:
         state.learner.check_state()
         return state
 
-    def resize(self) -> None:
+    def resize(self, *, shares: bool = True) -> None:
         """Move to fresh arrays that fit the columns and labels. What is new starts untouched."""
         old = self.arrays()
         self._build()
         for name, array in self.arrays().items():
-            shared = tuple(map(slice, np.minimum(array.shape, old[name].shape)))
-            array[shared] = old[name][shared]
+            is_same = name.startswith("learner.") and array.shape == old[name].shape
+            if shares and is_same and self.columns.space.is_raw:
+                path, _, last = name.rpartition(".")
+                setattr(attrgetter(path)(self), last, old[name])
+            else:
+                common = tuple(map(slice, np.minimum(array.shape, old[name].shape)))
+                array[common] = old[name][common]
 
     def add_class(self, label: Any) -> bool:
         """Make room for an unforeseen label. Return whether the first two changed places."""
@@ -150,12 +161,27 @@ class State:
             standardize=options.standardize,
             sparse=self.is_sparse,
             hashed=options.hashes,
-            numbers=tuple(self.columns.number_features()) if self.columns.space.is_raw else (),
+            layout=self._raw_layout() if self.columns.space.is_raw else None,
             # Products measured from one row overlap more than those from the middle.
             spread=2.0 if options.centres_products else 1.0,
             start=self.start,
             capacity=self.capacity,
         )
+
+    def _raw_layout(self) -> RawLayout:
+        """Past its first few columns, a sparse matrix is taken for counts of words."""
+        columns, roles = self.columns, np.full(self.columns.features, -1, np.int32)
+        width = min(columns.matrix_width, FEW_FEATURES if self.is_sparse else len(roles))
+        numbers = sorted(columns.monomials().values()) or list(range(width))
+        indicators, bags = columns.of_kind(Indicator), columns.of_kind(Bag)
+        runs = (term.features() for term in (*indicators, *bags))
+        # Features are numbered as they appear, so this order of the sources never changes.
+        sources = {min(run[:1] if isinstance(run, range) else run): run for run in runs if run}
+        for source, (first, run) in enumerate(sorted(sources.items())):
+            roles[slice(first, run.stop) if isinstance(run, range) else run] = ~source
+        roles[numbers] = range(len(numbers))
+        has_words = bool(bags) or columns.matrix_width > len(numbers)
+        return RawLayout(roles, len(indicators) + _WORDS_PER_ROW * has_words, columns.keeps_gaps)
 
     def _records(self) -> dict[str, Record]:
         return {"learner": self.learner, "metrics": self.head, "imputer": self.means}

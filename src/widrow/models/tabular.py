@@ -5,6 +5,7 @@ Each call that learns works on a copy of the state, and keeps that copy only if 
 
 import copy
 import math
+import os
 import threading
 from collections.abc import Callable
 from dataclasses import asdict, replace
@@ -20,7 +21,7 @@ from widrow.features.missing import notice_skips
 from widrow.features.numbers import sample_weights
 from widrow.features.one_hot import MISSING, OTHER
 from widrow.features.options import Options
-from widrow.features.report import feature_names, named_features, present
+from widrow.features.report import feature_names, features_by_input, named_features, present
 from widrow.features.terms import UNLIMITED
 from widrow.io.objects import as_column, as_row, as_table, check_pairing
 from widrow.io.table import Column, Table, position_names
@@ -37,6 +38,7 @@ from widrow.persist.schema import Arrays
 from widrow.rules.base import Epochs, Progress, Rule
 from widrow.rules.core.learner import LinearLearner, Nonlinear, Problem, as_linear, predict_batch
 from widrow.rules.core.method_fit import fit_by
+from widrow.rules.protocols import RemembersRows
 from widrow.rules.registry import check_for_tables, chosen_rule
 from widrow.rules.sgd.implicit import ImplicitSGD
 from widrow.settings import brief, instance, optional, switch, whole
@@ -159,11 +161,27 @@ class Model(BaseModel[State]):
         if not (self._state and self.rows_seen):
             raise InputError("The model has learned no rows, so there is nothing to summarise.")
         if not isinstance(self._state.learner, LinearLearner):
-            return remark_on(self._state, self._title())
+            with self._scratch_lock:
+                return remark_on(self._state, self._title())
         with self._scratch_lock:
             estimates, count = self._presented(self._state), len(self._state.learner.origin)
             outputs = self._by_class(self._state, np.arange(count, dtype=float))
             return summarize(self._state, estimates, outputs, self._title())
+
+    def save(self, path: str | os.PathLike[str], *, keep_rows: bool = True) -> None:
+        """Write the whole state, for `load`. A save that is cut short leaves the old file.
+
+        `keep_rows=False` leaves out the rows that `Auto` remembers. That file predicts the same.
+        """
+        (self if switch("keep_rows", keep_rows) else self._without_rows())._save(path)
+
+    def _without_rows(self) -> Self:
+        twin = copy.copy(self)
+        if twin._state and isinstance(twin._state.learner, RemembersRows):
+            twin._state.learner.erase_rows([*features_by_input(twin._state.columns).values()])
+        elif twin._state:
+            raise InputError(f"`keep_rows=False` is for Auto, not {brief(self.rule)}. Drop it.")
+        return twin
 
     def merge(self, other: Self) -> Self:
         """Return a new model, as if one had learned the rows of both. Only `RLS` can do that."""
@@ -390,7 +408,7 @@ class Model(BaseModel[State]):
             or columns.keeps_gaps
             or not turns_numeric(columns, table)
         ):
-            return earlier.copy()
+            return earlier.copy(for_one_row=table.length == 1)
         state = self._new_state(columns.match(table) if columns.is_named else table)
         if (lags := state.columns.lags) and columns.lags:
             vars(lags).update(vars(columns.lags.copy()))

@@ -5,8 +5,9 @@ A learner meets a protocol by having its methods, and need not import it.
 
 from typing import Protocol, Self, runtime_checkable
 
-from widrow.arrays import Floats
+from widrow.arrays import Floats, Integers
 from widrow.rules.core.learner import Learner
+from widrow.rules.core.rows import Batch
 from widrow.rules.rls.covariance import Covariance
 
 
@@ -121,3 +122,22 @@ def pairs_of(learner: Learner) -> list[tuple[int, int]]:
 class HasLayers(Protocol):
     def raw_layers(self) -> list[Floats]:
         """Return each layer as units × (1 + inputs), from the raw features to the scores."""
+
+
+@runtime_checkable
+class RemembersRows(Protocol):
+    """Keeps its latest rows. A group is the features of one input column."""
+
+    def importances(self, groups: list[Integers]) -> Floats:
+        """Return how much the predictions depend on each group."""
+
+    def erase_rows(self, groups: list[Integers]) -> None:
+        """Forget the rows, but keep the predictions and the importances."""
+
+
+@runtime_checkable
+class HasIntervals(Protocol):
+    """Makes prediction intervals from its own recent errors."""
+
+    def interval_offsets(self, batch: Batch, level: float) -> Floats:
+        """Return rows × (low, high), as distances from the predictions."""

@@ -3,8 +3,10 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from widrow.arrays import Floats, Integers
 from widrow.errors import NoSuchPart
@@ -13,6 +15,16 @@ from widrow.jit.simd import aligned_zeros
 from widrow.losses import LogLoss, Loss, Squared
 from widrow.persist.schema import saved
 from widrow.rules.core.rows import LARGEST, Batch, Row, dense_parts, is_usable
+
+
+class RawLayout(NamedTuple):
+    """What the features are, for a rule that takes raw columns."""
+
+    roles: NDArray[np.int32]
+    """For a number, its place among the numbers. For an indicator of a level or a word, the
+    bitwise complement of its source's place. Growth changes neither."""
+    indicators_per_row: int
+    allows_gaps: bool
 
 
 @dataclass(frozen=True)
@@ -28,8 +40,6 @@ class Problem:
     sparse: bool = False
     hashed: bool = False
     """Whether nearly all the features are slots, which few rows will ever use."""
-    numbers: tuple[int, ...] = ()
-    """If the rule `takes_raw_columns`: the features that are numbers. The rest are indicators."""
     spread: float = 1.0
     """How many times larger than usual the standardised weights are likely to be."""
     start: Floats | None = None
@@ -40,6 +50,10 @@ class Problem:
     """That a window can ever hold."""
     capacity: int = 0
     """The rows that a fit has left in the learner, beyond any that its rule has room for."""
+    layout: RawLayout | None = None
+    """If the rule `takes_raw_columns`."""
+    delay: int = 0
+    """For a rule that holds its targets back by itself: by how many rows."""
 
     def loss(self, chosen: Loss | None) -> Loss:
         """Return the rule's loss, or the model's own if the rule names none."""
@@ -171,6 +185,11 @@ class Learner(Record):
             self.rows[0] += 1
             self.update(x, batch.targets[i], weight, scores)
         return True
+
+    @inline
+    def predict_ahead(self, x: Row, horizon: int, scores: Floats) -> None:
+        """Score the row that comes so many after the next. Few learners care how many."""
+        self.predict(x, scores)
 
     @inline
     def predict_all(self, batch: Batch) -> None:

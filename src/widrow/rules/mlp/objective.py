@@ -85,7 +85,7 @@ class NetworkObjective:
         # Nguyen and Widrow's start: on few features the units are steeper, and are spread over the
         # rows. Otherwise they are all nearly linear there, and the fit begins on a plateau.
         units = min(len(first), len(self) / 10)
-        if (steepness := 0.4 * units ** (1 / max(np.count_nonzero(typical), 1))) > 1:
+        if (steepness := 0.4 * units ** (1 / max(int(np.count_nonzero(typical)), 1))) > 1:
             first[:, 1:] *= (
                 steepness / np.linalg.norm(first[:, 1:] * typical + 1e-9, axis=1)[:, None]
             )

@@ -1,0 +1,214 @@
+"""What `Auto` keeps of its targets and errors: the inputs of its mixer, and of its intervals."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from widrow.arrays import Floats, Integers
+from widrow.jit import Record, elements, inline, noinline
+from widrow.persist.schema import saved
+
+RATES = 1.0, 0.3, 0.05, 0.005
+"""Of the running means of the members' error."""
+_LONG_MEMORY, _MEAN_RATE, _SCALE_RATE = 5_000, 0.05, 0.02
+_RECENT_ROWS, _USUAL_ROWS = 200, 2_000
+_LAGS, _ERRORS = 9, 2_000
+_LONGEST_LAG = 2 ** (_LAGS - 1)
+
+
+@dataclass(init=False)
+class Targets(Record):
+    """The targets so far. A class's target is its number."""
+
+    values: Floats = field(metadata=saved("values"))
+    (
+        count,
+        last,
+        before_last,
+        recent_mean,
+        mean,
+        low,
+        high,
+        mean_weight,
+        autocovariance,
+        variance,
+    ) = elements("values", 10)
+    class_shares: Floats = field(metadata=saved("class_shares"))
+    """One row, so that a new class is only a new column."""
+
+    def __init__(self, classes: int) -> None:
+        self.values, self.class_shares = np.zeros(10), np.zeros((1, classes))
+
+    def start_from(self, y: Floats, weights: Floats) -> None:
+        """Take the targets of a fit, which have no order."""
+        self.count, self.mean_weight, self.low, self.high = len(y), weights.mean(), y.min(), y.max()
+        self.mean = self.recent_mean = self.last = self.before_last = np.average(y, weights=weights)
+        if (classes := self.class_shares.shape[1]) > 1:
+            self.class_shares[0] = np.bincount(y.astype(int), minlength=classes) / len(y)
+        self.variance = 1 - np.square(self.class_shares).sum() if classes > 1 else y.var()
+
+    @inline
+    def winsorize(self, y: float) -> float:
+        """Hold a target within three ranges of the range so far, which slowly narrows again.
+
+        This heuristic keeps one wild target from spoiling the next rows. After a true jump the
+        range grows fourfold each row, and so soon catches up.
+        """
+        width = self.high - self.low
+        if width > 0 and self.count > 10:
+            y = max(min(y, self.high + 3 * width), self.low - 3 * width)
+        low, high = (self.low, self.high) if self.count else (y, y)
+        self.low = min(low + (self.mean - low) * 1e-3 * (self.count > 0), y)
+        self.high = max(high + (self.mean - high) * 1e-3 * (self.count > 0), y)
+        return y
+
+    @inline
+    def relative_weight(self, weight: float) -> float:
+        self.mean_weight += (weight - self.mean_weight) / min(self.count + 1, _LONG_MEMORY)
+        return float(weight / self.mean_weight)
+
+    @noinline
+    def observe(self, y: float, earlier: float) -> None:
+        """`earlier` is the last target that was known when this row came, or NaN."""
+        self.count += 1
+        share, shares = 1 / min(self.count, _LONG_MEMORY), self.class_shares[0]
+        self.mean += (y - self.mean) * share
+        self.recent_mean += (y - self.recent_mean) * max(_MEAN_RATE, share)
+        self.before_last, self.last = self.last if self.count > 1 else y, y
+        product, square = (y - self.mean) * (earlier - self.mean), (y - self.mean) ** 2
+        if len(shares) > 1:
+            chance = 0.0
+            for k in range(len(shares)):
+                shares[k] += ((k == y) - shares[k]) * share
+                chance += shares[k] ** 2
+            product, square = (y == earlier) - chance, 1 - chance
+        if not math.isnan(earlier):
+            self.autocovariance += (product - self.autocovariance) * share
+            self.variance += (square - self.variance) * share
+
+    @inline
+    def persistence(self) -> float:
+        """Return from 0, if the targets show no autocorrelation, to 1 if that is clear."""
+        if not self.variance > 0:
+            return 0.0
+        excess = abs(self.autocovariance) / self.variance
+        return float(
+            max(min(5 * (excess - 3 / math.sqrt(min(self.count, _LONG_MEMORY))), 1.0), 0.0)
+        )
+
+
+@dataclass(init=False)
+class ChangeDetector(Record):
+    """An EWMA control chart on the network's squared error on new rows.
+
+    When the recent mean is both well above the long-run mean and significantly so, the function
+    has changed, and rows from before then should no longer be replayed.
+    """
+
+    state: Floats = field(metadata=saved("state"))
+    count, recent, usual, variance, since_change = elements("state", 5)
+
+    def __init__(self) -> None:
+        self.state = np.zeros(5)
+
+    @inline
+    def observe(self, loss: float) -> None:
+        self.count, self.since_change = self.count + 1, self.since_change + 1
+        share = 1 / min(self.count, _USUAL_ROWS)
+        self.recent += (loss - self.recent) / min(self.count, _RECENT_ROWS)
+        self.usual += (loss - self.usual) * share
+        self.variance += ((loss - self.usual) ** 2 - self.variance) * share
+        limit = max(0.5 * self.usual, 3.5 * math.sqrt(self.variance / (2 * _RECENT_ROWS)))
+        if (
+            self.recent > self.usual + limit
+            and min(self.since_change, self.count) > 2 * _RECENT_ROWS
+        ):
+            self.usual, self.since_change = self.recent, _RECENT_ROWS // 2
+
+
+@dataclass(init=False)
+class Horizons(Record):
+    """How the gain from the latest rows fades, and how large errors are, at each horizon.
+
+    A row's *correction* c is the next-row mixer's score less the far mixer's. A row that is h
+    further on gets the far score plus ρ(h)·c, where ρ is the autocorrelation of the corrections,
+    measured at lags of 1, 2, 4 … 256.
+    """
+
+    corrections: Floats = field(metadata=saved("corrections"))
+    products: Floats = field(metadata=saved("lag_products"))
+    """Running means of c·c, and then of its products at each lag."""
+    errors: Floats = field(metadata=saved("errors"))
+    """A regression's latest rows: the far error, c, the likely error size, and `scale` then."""
+    counts: Integers = field(metadata=saved("counts"))
+    correction_count, error_count = elements("counts", 2)
+    scales: Floats = field(metadata=saved("scales"))
+    scale, correction_power = elements("scales", 2)
+    """Running means: of |error| over its predicted size, and of c·c."""
+
+    def __init__(self, width: int, *, keeps_errors: bool) -> None:
+        self.corrections, self.products = np.zeros((_LONGEST_LAG + 1, width)), np.zeros(1 + _LAGS)
+        self.errors, self.counts = np.zeros((_ERRORS * keeps_errors, 4)), np.zeros(2, np.int64)
+        self.scales = np.array([1.0, 0.0])
+
+    @noinline
+    def add_correction(self, correction: Floats) -> None:
+        self.correction_count += 1
+        ring, now = self.corrections, self.correction_count
+        square = 0.0
+        for k in range(len(correction)):
+            square += correction[k] ** 2
+        self.correction_power += (square - self.correction_power) / min(now, 1 / _SCALE_RATE)
+        size, latest = math.sqrt(square + self.correction_power) + 1e-150, ring[now % len(ring)]
+        for k in range(len(correction)):  # bounded, so that a few wild rows don't decide ρ
+            latest[k] = correction[k] / size
+        for i in range(1 + _LAGS):
+            earlier, product = ring[(now - 2**i // 2) % len(ring)], 0.0
+            for k in range(len(correction)):
+                product += latest[k] * earlier[k]
+            self.products[i] += (product - self.products[i]) / min(now, _LONG_MEMORY)
+
+    @noinline
+    def fade(self, horizon: int) -> float:
+        """Return ρ, made to fall steadily from 1 to 0."""
+        if not self.products[0] > 0:
+            return 0.0 if horizon else 1.0
+        rho, lag = 1.0, 0
+        for i in range(_LAGS):
+            following = max(min(self.products[1 + i] / self.products[0], rho), 0.0)
+            if horizon <= 2**i:
+                return float(rho + (following - rho) * (horizon - lag) / (2**i - lag))
+            rho, lag = following, 2**i
+        return float(min(rho, 0.9) ** (horizon / lag))
+
+    @inline
+    def add_error(self, far_error: float, correction: float, size: float, scale: float) -> None:
+        if size > 0:
+            row = self.errors[self.error_count % len(self.errors)]
+            row[0], row[1], row[2], row[3] = far_error, correction, size, scale
+            self.error_count += 1
+            ratio = min(abs(far_error - correction) / size, 10 * self.scale) + 1e-6
+            self.scale += (ratio - self.scale) * max(_SCALE_RATE, 1 / (1 + self.error_count))
+
+    def error_quantiles(self, count: int, level: float) -> Floats:
+        """Return rows × (low, high): each horizon's interval, in units of its likely error size.
+
+        These are conformal quantiles of the errors that the latest rows would have had at that
+        horizon, each over the scale that was known then. With too few rows they are infinite.
+        """
+        held = min(self.error_count, len(self.errors))
+        ordered = np.roll(self.errors[:held], -(self.error_count % max(held, 1)), axis=0)
+        far, corrections, sizes, scales = ordered.T
+        horizons = [h for h in (0, *2 ** np.arange(_LAGS)) if h < 2 * count and h <= held // 2]
+        ends = np.empty((len(horizons), 2))
+        for i, h in enumerate(horizons):
+            n = held - h
+            ratios = (far[h:] - self.fade(h) * corrections[:n]) / (sizes[h:] * scales[:n])
+            ratios, rank = np.r_[-np.inf, np.sort(ratios), np.inf], int((1 - level) / 2 * (n + 1))
+            ends[i] = ratios[rank], ratios[-1 - rank]
+        if np.isinf(ends).any():
+            return np.tile([-np.inf, np.inf], (count, 1))
+        return float(self.scale) * np.column_stack(
+            [np.interp(range(count), horizons, e) for e in ends.T]
+        )
