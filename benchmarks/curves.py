@@ -150,7 +150,7 @@ def on_family(family: str) -> list[str]:
     return [f"{family}, no start: the optimum", *map(share, np.transpose(reached))]
 
 
-def on_spectra(seeds: int = 10) -> Iterator[list[str]]:
+def on_spectra(seeds: int = 6) -> Iterator[list[str]]:
     reached, seconds = [], []
     for shape, peaks, seed in itertools.product(PEAKS, range(2, 7), range(seeds)):
         model, x, y, truth = spectrum(shape, peaks, seed)

@@ -123,3 +123,19 @@ def test_a_jump_is_searched_for_though_its_parameter_has_a_slope_too():
     y = onset(X, 1.3, 1, 0.2) + NOISE
     fit = wd.fit_curve(onset, X, y, start={"t0": 3, "a": 1, "b": 1})
     assert fit.rss <= NOISE @ NOISE
+
+
+def test_an_epoch_far_from_the_data_keeps_its_slope():
+    def cycle(x, a, period, epoch):
+        return a * np.cos(2 * np.pi * (x - epoch) / period)
+
+    x, start = 2_459_100 + 7 * X, {"a": 1, "period": 3.3, "epoch": 0.4}
+    y = cycle(x, **start) + NOISE
+    exact = wd.fit_curve("a*cos(2*pi*(x - epoch)/period)", x, y, start=start)
+    errors = wd.fit_curve(cycle, x, y, start=start).std_errors
+    assert errors["period"] == pytest.approx(exact.std_errors["period"], rel=0.01)
+
+
+def test_a_function_that_broadcasts_wrongly_is_called_a_point_at_a_time():
+    fit = wd.fit_curve(lambda x, a, k: a * np.exp(-k * x) / np.exp(-k * x).sum(), X, Y)
+    assert fit.rss == pytest.approx(wd.fit_curve("a*exp(-k*x)", X, Y).rss)

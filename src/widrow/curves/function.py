@@ -2,10 +2,12 @@
 
 import inspect
 import math
+import warnings
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -35,6 +37,8 @@ class FunctionCurve(Curve):
     """Directions in which the fit's errors are independent, along which differences are exact."""
     _forgiven: tuple[type[Exception], ...] = (ArithmeticError, ValueError)
     _raised: list[str] = field(default_factory=list)
+    _broadcasts: dict[int, bool] = field(default_factory=dict)
+    """For x of one or two axes, whether a column of values for each parameter is known to work."""
     precision = 1e-10
     takes_blocks = False
 
@@ -80,12 +84,16 @@ class FunctionCurve(Curve):
             units = np.abs(taken).max(axis=0)
             return np.asarray(np.linalg.inv(taken / units) @ changes / units[:, None])
 
-        out[:-1] = along(np.diag(6e-6 * np.where(params == 0, 1, np.abs(params))), EPSILON)
+        first_steps = np.diag(6e-6 * np.where(params == 0, 1, np.abs(params)))
+        out[:-1] = along(first_steps, EPSILON)
         # In sin(w*x + p) at a large x, rounding swamps what tells w's slope from p's. Differences
         # along the Jacobian's singular vectors measure that part directly.
         size = np.abs(out[-1, rows]).max()
         noise = EPSILON * (np.abs(params) @ np.abs(out[:-1, rows])).max() / size
-        for _ in range(2 if 1e3 * EPSILON < noise < 1e-3 and len(params) > 1 else 0):
+        if not 1e3 * EPSILON < noise < 1e-3:
+            return
+        out[:-1] = along(first_steps, noise)
+        for _ in range(2 if len(params) > 1 else 0):
             slopes, axes = out[:-1, rows], self.axes
             norms = np.linalg.norm(slopes, axis=1)
             if (
@@ -100,20 +108,41 @@ class FunctionCurve(Curve):
     def batch(
         self, points: Floats, x: NumberColumns, by: tuple[int, ...], linear: bool = False
     ) -> Floats:
-        shape = next(iter(x.values())).shape
-        out = np.empty((len(points), len(by) + 1, shape[-1]))
-        for i, (point, rows) in enumerate(zip(points, out, strict=True)):
-            own = x if len(shape) == 1 else {name: column[i] for name, column in x.items()}
-            rows[-1] = self.values(point, own)
-            for row, k in enumerate(by):
-                moved = point.copy()
-                moved[k] += 1 if linear else 1.5e-8 * (point[k] or 1)
-                rise = self.values(moved, own) - rows[-1]
-                if not linear and (excess := rise @ rise / (1e-8 * rows[-1] @ rows[-1])) > 1:
-                    moved[k] = point[k] * (1 + 1.5e-8 / min(30 * math.sqrt(excess), 1e6))
-                    rise = self.values(moved, own) - rows[-1]
-                rows[row] = rise / (moved[k] - point[k])
+        out = np.empty((len(points), len(by) + 1, next(iter(x.values())).shape[-1]))
+        out[:, -1] = values = self._values_at(points, x)
+        for row, k in enumerate(by):
+            moved = points.copy()
+            moved[:, k] += 1 if linear else 1.5e-8 * np.where(points[:, k] == 0, 1, points[:, k])
+            rises = self._values_at(moved, x) - values
+            excess = np.linalg.norm(rises, axis=1) / (1e-4 * np.linalg.norm(values, axis=1))
+            if not linear and (is_long := excess > 1).any():  # as for a time stamp
+                moved[is_long, k] = (points[:, k] * (1 + 1.5e-8 / np.fmin(30 * excess, 1e6)))[
+                    is_long
+                ]
+                rises = self._values_at(moved, x) - values
+            out[:, row] = rises / (moved - points)[:, k, None]
         return out
+
+    def _values_at(self, points: Floats, x: NumberColumns) -> Floats:
+        """Return the values at each point. One call for all is a fast path, once checked."""
+        shape, at_once = next(iter(x.values())).shape, None
+        is_known = len(shape) in self._broadcasts
+        if self.form in ("array", "dict") and self._broadcasts.get(len(shape), len(points) > 8):
+            with suppress(Exception), warnings.catch_warnings(action="ignore"):
+                at_once = np.asarray(self.call(x, points.T[:, :, None].copy()), np.float64)
+        if at_once is not None and at_once.shape == (len(points), shape[-1]) and is_known:
+            return at_once
+        values = np.empty((len(points), shape[-1]))
+        for i, point in enumerate(points):
+            values[i] = self.values(
+                point, x if len(shape) == 1 else {k: v[i] for k, v in x.items()}
+            )
+        if not is_known and len(np.unique(values[np.isfinite(values).all(axis=1)], axis=0)) > 8:
+            fits = at_once is not None and at_once.shape == values.shape
+            self._broadcasts[len(shape)] = fits and np.allclose(
+                cast(Floats, at_once), values, 1e-11, 0, equal_nan=True
+            )
+        return values
 
     def is_rowwise(self, points: Floats, x: NumberColumns) -> bool:
         if self.form == "as given":
@@ -321,7 +350,7 @@ def _difference(
     """
     rows, may_widen, ideal = np.isfinite(middle), True, np.cbrt(noise)
     size = np.abs(middle[rows]).max()
-    for _ in range(6):
+    for _ in range(8):
         taken = (params + step) - params
         above = curve.values(params + taken, x) - middle
         below = middle - curve.values(params - taken, x)
