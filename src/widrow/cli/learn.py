@@ -102,9 +102,19 @@ class Request:
         str | None, _flag("COL", "Order the rows by this. Allows \"rls(window='30d')\".")
     ] = None
     delay: Annotated[int | None, _flag("N", "A target is known N rows later. [default: 0]")] = None
+    min_rows: Annotated[int | None, _flag("N", "Give no rolling results on fewer rows.")] = None
     sample_weight: Annotated[str | None, _flag("COL", "The column of row weights.")] = None
     frequency_weights: Annotated[
         bool | None, Option(help="The weights are counts of rows. [default: they are precisions]")
+    ] = None
+    offset: Annotated[
+        Annotated[str | None, "number"], _flag("COL", "Add this to the score, as a log exposure.")
+    ] = None
+    errors: Annotated[
+        str | None, _flag("KIND", "Robust errors: hc1, hc3 or hac. Reads the file again.")
+    ] = None
+    cluster: Annotated[
+        Annotated[str | None, "text"], _flag("COL", "Errors that allow for these groups of rows.")
     ] = None
     degree: Annotated[
         int | None, _flag("N", "Add products of up to N numeric columns. [default: 1]")
@@ -162,7 +172,7 @@ class Request:
     @property
     def rolling(self) -> list[str]:
         """The given flags that ask for a rolling regression, which leaves no single model."""
-        return list(self.given("by", "time", "delay"))
+        return list(self.given("by", "time", "delay", "min_rows"))
 
     @property
     def names_columns(self) -> bool:

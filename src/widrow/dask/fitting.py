@@ -52,6 +52,11 @@ def fit(model: M, frame: Any, target: Hashable, *, sample_weight: Hashable | Non
 
 
 def _check_options(options: Options) -> None:
+    if options.is_robust or options.offset is not None:
+        raise InputError(
+            "`offset`, `errors` and `cluster` can't be fitted in parts. Use the model's own fit, or"
+            " the command, which takes a file larger than memory."
+        )
     if options.imputes:
         raise InputError(
             f'`missing="{options.missing}"` fills by the rows before, which other workers hold.'

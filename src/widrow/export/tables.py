@@ -70,6 +70,8 @@ def write_model(header: Header, model: Model) -> None:
     state = model._state.copy()  # reading writes to scratch arrays
     columns, inputs = state.columns, inputs_of(state.columns)
     check_linear(state.learner, state.rule)
+    if columns.options.offset is not None:
+        raise InputError("A header can't hold an `offset`. Subtract it from the target instead.")
     call = {
         "parameters": ", ".join(kind + name for name, kind in inputs.items()),
         "row": ", ".join(inputs),

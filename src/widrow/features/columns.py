@@ -153,8 +153,8 @@ class Columns:
         """Return `table` under this model's names, or raise if it lacks a column."""
         if table.is_named and self.is_named:
             if table.present is None:
-                for name in self.inputs:
-                    if name not in table.columns:
+                for name, use in self.inputs.items():
+                    if name not in table.columns and use != "cluster":
                         raise no_such_column(name, table.columns)
             return table
         width = self.matrix_width or len(self.inputs) + len(self.left_out) * (not self.is_named)

@@ -16,7 +16,7 @@ MOST_LAGS = 1_000
 LONGEST_LAG = 1_000_000
 DECLARATIONS = "categorical", "hashed", "text"
 """The options that list columns of one kind. Of two that name a column, the later counts."""
-ROLES = ("series",)
+ROLES = "series", "offset", "cluster"
 """The options that name one column, which is then no feature unless it is declared as one too."""
 
 
@@ -36,7 +36,10 @@ class Options:
     standardize: bool
     missing: str | None
     start: Any
-    frequency_weights: bool = False
+    frequency_weights: bool
+    offset: Any
+    errors: str | None
+    cluster: Any
 
     @classmethod
     def of(cls, arguments: dict[str, Any]) -> "Options":
@@ -60,9 +63,23 @@ class Options:
             missing=optional(_policy),
             start=optional(_finite_numbers),
             frequency_weights=switch,
+            offset=optional(_column),
+            errors=optional(_errors),
+            cluster=optional(_column),
         )
         if self.series is not None and not self.lags:
             raise InputError("`series` says whose `lags` a row takes. Give `lags` too.")
+        if self.offset is not None and self.lags:
+            raise InputError("`lags` take no `offset`. Subtract that from the target first.")
+        if self.cluster is not None and self.errors not in (None, "hc1"):
+            raise InputError("`cluster` gives robust errors of its own. Drop it, or `errors`.")
+        if self.errors == "hac" and self.frequency_weights:
+            raise InputError('`errors="hac"` needs single rows in order. Drop `frequency_weights`.')
+
+    @property
+    def is_robust(self) -> bool:
+        """Whether the standard errors are to be those of a sandwich."""
+        return self.errors is not None or self.cluster is not None
 
     @property
     def hashes(self) -> bool:
@@ -134,6 +151,12 @@ def _lags(name: str, value: Any) -> tuple[int, ...]:
     if len(steps) > MOST_LAGS:
         raise InputError(f"`{name}` may list up to {MOST_LAGS:,} lags. Use fewer.")
     return tuple(sorted(set(steps)))
+
+
+def _errors(name: str, value: Any) -> str:
+    if not isinstance(value, str) or value.lower() not in ("hc1", "hc3", "hac"):
+        raise InputError(f'`{name}` must be "hc1", "hc3" or "hac", not {value!r}.')
+    return value.lower()
 
 
 def _policy(name: str, value: Any) -> Any:

@@ -123,16 +123,31 @@ def _compare_indexes(first: str, ours: Any, second: str, theirs: Any) -> None:
     notify(f"{problem}, and their rows are paired by position. {remedy}")
 
 
-def like(frame: Any, columns: dict[str, NDArray[Any]]) -> Any:
-    """Return columns as the kind of frame that was given, with its index if it has one."""
+def collected(frame: Any) -> Any:
+    """Return a lazy frame's rows, whose order may differ each time it is run. Others stay."""
+    given = None if isinstance(frame, Mapping) else _frame_or_series(frame)
+    return frame if given is None else given.to_native()
+
+
+def like(frame: Any, columns: dict[str, NDArray[Any]], kept: Iterable[str] = ()) -> Any:
+    """Return columns as the kind of frame that was given, after the `kept` ones of its own.
+
+    It has the frame's index, if there is one. NaN is null in a kind of frame that tells them apart.
+    """
     if isinstance(frame, Mapping) or (given := _frame_or_series(frame)) is None:
-        return columns
+        own = {str(name): frame[name] for name in frame} if isinstance(frame, Mapping) else {}
+        return {name: own[name] for name in kept} | columns
     import narwhals as nw
 
-    made = nw.from_dict(columns, backend=given.implementation).to_native()
+    names, backend = [*map(str, getattr(given, "columns", ()))], given.implementation
+    made = nw.from_dict(columns, backend=backend)
+    if not backend.is_pandas_like():
+        made = made.with_columns(nw.selectors.by_dtype(nw.Float64).fill_nan(None))
     if (index := nw.maybe_get_index(given)) is not None:
-        made.index = index
-    return made.lazy() if type(frame).__name__ == "LazyFrame" else made
+        made = nw.from_native(made.to_native().set_axis(index))
+    if places := [names.index(name) for name in kept]:
+        made = nw.concat([given[:, places], made], how="horizontal")
+    return made.to_native().lazy() if type(frame).__name__ == "LazyFrame" else made.to_native()
 
 
 def _named_cells(row: Any) -> Any:

@@ -185,6 +185,10 @@ class Reader:
         return name_of(self._paths[0])
 
     @property
+    def can_be_read_again(self) -> bool:
+        return "-" not in self._paths and None not in self._sizes
+
+    @property
     def is_empty(self) -> bool:
         return self._first.is_empty
 

@@ -82,7 +82,7 @@ class RowBlock(Record):
         z, y, f, floors = self.rows[r:], self.targets[r:], self.forgetting[r:], self.floors[r:]
         w, m, h, lanes = self.weights[r:], self.predictions[r:], self.leverages[r:], lanes_of(y)
         w0, w1, w2, w3, m0, m1, m2, m3 = w[0], w[1], w[2], w[3], m[0], m[1], m[2], m[3]
-        h0, h1, h2, h3 = h[0], h[1], h[2], h[3]
+        h0, h1, h2, h3, width = h[0], h[1], h[2], h[3], len(factor.diagonal)
         i = np.uint64(start % floors.shape[1] if self.fades else 0)
         for k in range(np.uint64(start), np.uint64(stop)):
             d, theta, row = factor.diagonal[k], factor.theta[k], factor.upper[k]
@@ -112,7 +112,7 @@ class RowBlock(Record):
                 m2, theta = m2 + u2 * theta, c2 * theta + s2 * (y[2] - m2)
                 m3, theta = m3 + u3 * theta, c3 * theta + s3 * (y[3] - m3)
                 factor.diagonal[k], factor.theta[k] = d, theta
-                for j in range(np.int64(k + 1) & -lanes, len(row), lanes):
+                for j in range(np.int64(k + 1) & -lanes, len(row) * (k + 1 < width), lanes):
                     x = rotated(load(row, j), z[0], j, u0, c0, s0)
                     x = rotated(x, z[1], j, u1, c1, s1)
                     x = rotated(x, z[2], j, u2, c2, s2)

@@ -5,16 +5,18 @@ from dataclasses import replace
 import numpy as np
 
 from widrow.arrays import Floats, Integers, Mask
+from widrow.errors import InputError
 from widrow.features.encode import Encoding, ExpandedRows
 from widrow.features.inference import admit
 from widrow.features.missing import notice_skips
 from widrow.features.terms import Cells, Timeline
-from widrow.io.table import Table
+from widrow.io.table import Coded, Column, Opaque, Table, as_coded, as_numbers, no_such_column
 from widrow.models.forecast import forecast, learn_across_gaps
 from widrow.models.metrics import respond
 from widrow.models.state import State
 from widrow.rules.core.learner import learn_batch, predict_batch
-from widrow.rules.core.rows import Batch
+from widrow.rules.core.rows import LARGEST, Batch
+from widrow.settings import brief
 
 
 class EncodedBatch:
@@ -56,6 +58,7 @@ class EncodedBatch:
         if columns.features > features:
             state.resize()
         self.rows = self.encoding.rows
+        self._offsets = self._read_offsets()
         self.forecast_only: Mask | bool = False
         """Which rows `learn` gave a forecast, but skipped, for a missing target in their lags."""
 
@@ -68,7 +71,34 @@ class EncodedBatch:
         """Return the rows from `start` that these targets belong to."""
         stop = start + len(targets)
         weights, scores = self._weights[start:stop], np.empty(targets.shape)
-        return Batch(self.rows.part(start, stop), targets, weights, scores)
+        offsets = self._offsets[start:stop]
+        learner = self.state.learner
+        if len(offsets) and len(learner.origin) > 1:
+            raise InputError("An `offset` is for two classes only. Drop it.")
+        if len(offsets) and not learner.takes_offsets:
+            if self.state.labels or not learner.loss.in_target_units:
+                raise InputError(
+                    f"{brief(self.state.rule)} takes no `offset`. Use `rule=Newton()`."
+                )
+            targets = targets - offsets[:, None]
+        return Batch(self.rows.part(start, stop), targets, weights, scores, offsets)
+
+    def with_offsets(self, batch: Batch) -> Batch:
+        """Return a scored batch with the offsets in its scores, and its targets as they were."""
+        if not len(batch.offsets) or self.state.learner.takes_offsets:
+            return batch
+        offsets = batch.offsets[:, None]
+        return replace(batch, targets=batch.targets + offsets, scores=batch.scores + offsets)
+
+    def clusters(self) -> Coded | None:
+        """Return each row's cluster, if the model has any. The rows that lack one share one."""
+        if (name := self.state.columns.roles.get("cluster")) is None:
+            return None
+        if name not in (table := self.cells.table).columns:
+            raise no_such_column(name, table.columns)
+        coded = as_groups(table.columns[name], name)
+        codes = self.cells.in_rows(name, coded.codes, len(coded.values))
+        return replace(coded, codes=codes, values=[*coded.values, None])
 
     def learn(self, targets: Floats, start: int = 0, trace: Floats | None = None) -> Floats:
         """Learn rows and return the head's answers. `trace` takes each row's coefficients."""
@@ -112,11 +142,27 @@ class EncodedBatch:
 
     def answers(self, batch: Batch) -> Floats:
         """Turn a batch's scores into answers, and count its learned rows in the metrics."""
+        batch = self.with_offsets(batch)
         shape = len(batch.scores), self.state.head.answer_width
         reuses = shape == batch.scores.shape and self.state.labels is None
         answers = batch.scores if reuses else np.empty(shape)
         respond(self.state.head, self.state.learner.loss, batch, answers)
         return answers
+
+    def _read_offsets(self) -> Floats:
+        state, table = self.state, self.cells.table
+        if (name := state.columns.roles.get("offset")) is None:
+            return np.empty(0)
+        if name not in table.columns:
+            raise no_such_column(name, table.columns)
+        numbers = as_numbers(table.columns[name], name, "An offset must be a number.")
+        offsets = np.array(self.cells.in_rows(name, numbers, np.nan), np.float64)
+        for row in np.flatnonzero(~(np.abs(offsets) <= LARGEST))[:1]:
+            problem = (
+                f"The offset is {offsets[row]:g}, but must be finite. Fix it, or drop the row."
+            )
+            raise InputError(problem, row=row, column=name)
+        return offsets
 
     def _line_with_gaps(self) -> Timeline | None:
         """Return the lags' timeline if a missing target in it would leave rows with no forecast."""
@@ -131,3 +177,11 @@ class EncodedBatch:
         """Return the rows over a copy of their numbers, so that their gaps can still be told."""
         assert isinstance(self.rows, ExpandedRows)
         return replace(self.rows, numbers=self.rows.numbers.copy())
+
+
+def as_groups(column: Column, name: str) -> Coded:
+    """Return a column of any kind as categories. Each distinct time is one."""
+    cells = column.cells if isinstance(column, Opaque) and column.cells is not None else column
+    if isinstance(cells, np.ndarray) and cells.dtype.kind in "mM":
+        cells = cells.view(np.int64)
+    return as_coded(cells, name)

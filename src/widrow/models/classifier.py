@@ -65,6 +65,9 @@ class Classifier(Model):
         missing: str | None = None,
         start: ArrayLike | None = None,
         frequency_weights: bool = False,
+        offset: str | int | None = None,
+        errors: str | None = None,
+        cluster: str | int | None = None,
         classes: Iterable[Any] | None = None,
     ) -> None:
         super().__init__(rule, Options.of(locals()))

@@ -13,6 +13,7 @@ from widrow.features.options import Options
 from widrow.features.terms import Cells
 from widrow.io.table import Column, Table, as_numbers
 from widrow.models.batch import EncodedBatch
+from widrow.models.review import review_stream
 from widrow.models.state import State
 from widrow.models.tabular import Model, Outcome
 from widrow.rules.base import Rule
@@ -43,6 +44,10 @@ class Regressor(Model):
         start: A gradient rule's first bias and weights, in the user's units.
         frequency_weights: Whether a sample weight counts as that many rows in the error bars. If
             not, it is the row's precision, and only the weights' ratios matter.
+        offset: A column that is added to the score, such as the logarithm of an exposure.
+        errors: Robust standard errors: "hc1" or "hc3" for noise of unequal size, or "hac" for
+            noise that is autocorrelated too.
+        cluster: A column that groups rows whose noise may be correlated, for the standard errors.
 
     >>> model = Regressor()
     >>> run = model.learn({"km": [1, 2, 4, 8], "by": ["bus", "cab", "bus", "cab"]}, [3, 9, 9, 21])
@@ -72,6 +77,9 @@ class Regressor(Model):
         missing: str | None = None,
         start: ArrayLike | None = None,
         frequency_weights: bool = False,
+        offset: str | int | None = None,
+        errors: str | None = None,
+        cluster: str | int | None = None,
     ) -> None:
         super().__init__(rule, Options.of(locals()))
 
@@ -134,6 +142,7 @@ class Regressor(Model):
     def _learn(self, feed: EncodedBatch, targets: Floats, history: bool) -> Outcome:
         trace = np.empty((feed.count, 1, 1 + feed.state.columns.features)) if history else None
         prediction = feed.learn(targets, trace=trace)[:, 0]
+        review_stream(feed, targets, prediction, self.rows_seen + self.rows_skipped)
         per_row = {"prediction": prediction, "error": targets[:, 0] - prediction}
         return Outcome(np.isnan(prediction), per_row, None if trace is None else trace[:, 0])
 

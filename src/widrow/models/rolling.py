@@ -15,11 +15,12 @@ from widrow.arrays import Floats, Integers, Mask
 from widrow.errors import InputError, notify, quoted_list
 from widrow.features.report import contrasts, named_features
 from widrow.io.dates import Times, as_times
-from widrow.io.objects import as_table, like
-from widrow.io.table import Coded, Column, Opaque, Table, as_coded, no_such_column
+from widrow.io.objects import as_table, collected, like
+from widrow.io.table import Table, no_such_column
 from widrow.jit import Record, inline, kernel
 from widrow.linalg.vectors import dot
 from widrow.memory import require_memory
+from widrow.models.batch import as_groups
 from widrow.models.regressor import Regressor
 from widrow.rules.base import Rule
 from widrow.rules.core.learner import Learner, as_linear
@@ -47,6 +48,7 @@ def rolling(
     delay: int = 0,
     intercept: bool = True,
     sample_weight: str | None = None,
+    min_rows: int = 0,
 ) -> Any:
     """Regress `target` on `features` afresh at every row, and return a frame of the same kind.
 
@@ -57,16 +59,18 @@ def rolling(
             half-life may be a duration: `RLS(window="30d")`.
         delay: A target becomes known this many of its group's rows later.
         sample_weight: The column of the rows' precisions, as in weighted least squares.
+        min_rows: A regression gives no results while it has fewer rows than this.
 
-    Row for row, the result has `prediction`, `error`, `bias`, `bias_std_error`, and each
-    feature's `NAME_weight` and `NAME_std_error`. Row i's weights include row i - delay, and
-    are NaN until the rows determine them all. Its prediction comes before that update.
+    Row for row, the result has the `by` and `time` columns, `prediction`, `error`, `bias`,
+    `bias_std_error`, each feature's `NAME_weight` and `NAME_std_error`, and `r_squared`. Row i's
+    weights include row i - delay, and are missing until the rows determine them all. Its
+    prediction comes before that update.
 
     >>> frame = {"x": [0, 1, 2, 3, 4], "y": [1, 3, 5, 10, 15]}
     >>> rolling(frame, "y", "x", wd.RLS(window=2))["x_weight"]
     array([nan,  2.,  2.,  5.,  5.])
     """
-    table = as_table(frame)
+    table = as_table(rows := collected(frame))
     if table.present is not None or not table.is_named:
         raise InputError("rolling takes a data frame, or a dict of columns.")
     features, by = _names(features), _names(by)
@@ -79,9 +83,11 @@ def rolling(
             raise no_such_column(name, table.columns)
     if target in features:
         raise InputError("The target can't be one of the features too.", column=target)
-    plan = Plan(chosen_rule(rule, RLS(), None), by, time, delay)
+    plan = Plan(chosen_rule(rule, RLS(), None), by, time, delay, min_rows)
     y, weights = table.select([target]), table.select([weight]) if weight else None
-    return like(frame, history(table, features, y, weights, plan, intercept=intercept).columns)
+    found = history(table, features, y, weights, plan, intercept=intercept)
+    result = like(rows, found.columns, plan.keys)
+    return result.lazy() if type(frame).__name__ == "LazyFrame" else result
 
 
 def _names(given: Any) -> list[str]:
@@ -95,11 +101,19 @@ class Plan:
     by: list[str]
     time: str | None
     delay: int
+    min_rows: int = 0
 
     def __post_init__(self) -> None:
-        validate(self, delay=whole(0))
+        validate(self, delay=whole(0), min_rows=whole(0))
         self.rule.check_streams()
         check_for_tables(self.rule)
+        if isinstance(window := getattr(self.rule, "window", None), int) and window < self.min_rows:
+            raise InputError(f"A window of {window:,} never has `min_rows` rows. Lower that.")
+
+    @property
+    def keys(self) -> list[str]:
+        """The columns that say which row is which."""
+        return list(dict.fromkeys([*self.by, *filter(None, [self.time])]))
 
 
 class History(NamedTuple):
@@ -117,6 +131,8 @@ def history(
 ) -> History:
     """`options` are a regressor's, which here only turns the columns into features."""
     for name in filter(options.get, ["hashed", "text"]):
+        raise InputError(f"`history`, `by`, `time` and `delay` don't go with `{name}`. Drop one.")
+    for name in (name for name in ("offset", "errors", "cluster") if options.get(name) is not None):
         raise InputError(f"`history`, `by`, `time` and `delay` don't go with `{name}`. Drop one.")
     if options.get("lags") and (plan.by or plan.time or plan.delay):
         raise InputError("`lags` follow the file's rows, so they take no `by`, `time` or `delay`.")
@@ -138,8 +154,9 @@ def history(
     numeric = {*columns.number_features()}
     is_required = np.array([named[j][1] in numeric for j in shown], np.bool_)
     require_memory(16 * len(shown) * len(order), "This history", "Use fewer features or rows.")
-    results = np.empty((1 + 2 * len(shown), len(order)))
-    recorder = Recorder(plan.delay, combinations[shown], is_required, results)
+    results = np.empty((2 + 2 * len(shown), len(order)))
+    settings = plan.delay, plan.min_rows, model._options.frequency_weights
+    recorder = Recorder(*settings, combinations[shown], is_required, results)
 
     def roll(places: Integers) -> Mask:
         ticks = times.values[places] if times and times.tick else np.zeros(len(places), np.int64)
@@ -159,10 +176,13 @@ def history(
     _notice_undetermined(np.reshape([*chain(*shares)], (len(groups), len(shown))), names)
 
     found = {"prediction": results[0], "error": targets[:, 0] - results[0]}
-    for j, name, weight, error in zip(shown, names, results[1::2], results[2::2], strict=True):
+    for j, name, weight, error in zip(shown, names, results[1:-1:2], results[2::2], strict=True):
         if f"{name}_std_error" in found:
             raise InputError("Its results would clash with another's. Rename it.", column=name)
         found[f"{name}_weight" if j else "bias"], found[f"{name}_std_error"] = weight, error
+    found["r_squared"] = results[-1]
+    for name in found.keys() & plan.keys:
+        raise InputError("A result has this name too. Rename the column.", column=name)
     return History(found, order[starts[1:] - 1], int(feed.learned.sum()), len(refused), gaps)
 
 
@@ -194,7 +214,7 @@ def _sorted_by_group(table: Table, by: list[str], times: Times | None) -> tuple[
     if times and (times.values[1:] < times.values[:-1]).any():
         order = np.argsort(times.values, kind="stable")
     for name in by:
-        coded = _keys(table.columns[name], name)
+        coded = as_groups(table.columns[name], name)
         first = {value: code for code, value in enumerate(coded.values)}  # values may repeat
         codes = np.array([first[value] for value in coded.values], np.int64)[coded.codes]
         groups = np.unique(groups, return_inverse=True)[1] if name != by[0] else groups
@@ -203,13 +223,6 @@ def _sorted_by_group(table: Table, by: list[str], times: Times | None) -> tuple[
     keys = groups.astype(np.min_scalar_type(groups.max(initial=0)))
     order = order[np.argsort(keys[order], kind="stable")]
     return order, np.flatnonzero(np.diff(groups[order], prepend=-1, append=-1))
-
-
-def _keys(column: Column, name: str) -> Coded:
-    cells = column.cells if isinstance(column, Opaque) and column.cells is not None else column
-    if isinstance(cells, np.ndarray) and cells.dtype.kind in "mM":
-        cells = cells.view(np.int64)
-    return as_coded(cells, name)
 
 
 @dataclass
@@ -226,30 +239,36 @@ class Recorder(Record):
     """What is wanted of each row, and the table that takes it. Threads may share one."""
 
     delay: int
+    min_rows: int
+    frequency_weights: bool
     contrasts: Floats
     is_required: Mask
     """Whether the other coefficients are undefined while this one is not estimable."""
     results: Floats
-    """The predictions, and then each contrast's estimates and standard errors."""
+    """The predictions, then each contrast's estimates and standard errors, and last R²."""
 
     def roll(self, learner: Learner, batch: Batch, ticks: Integers, places: Integers) -> Mask | int:
         """Fill in these places. Return the contrasts left undetermined, or a row that diverged."""
         covariance = None if learner.no_std_errors_reason() else covariance_of(learner)
         covariance = covariance or Covariance.of(StatsStack.start(0, 1))
+        covariance.frequency_weights = self.frequency_weights
         w, variances = np.empty((1, self.contrasts.shape[1])), np.zeros(len(self.contrasts))
         clock = learner if isinstance(learner, Timed) else NoClock()
         row = _roll(self, learner, clock, covariance, batch, ticks, places, w, variances)
         return row if row < len(places) else np.isinf(variances)
 
     @inline
-    def record(self, place: int, w: Floats, noise: float, variances: Floats) -> None:
-        is_undefined = False
+    def record(
+        self, place: int, rows: float, w: Floats, variances: Floats, noise: float, r_squared: float
+    ) -> None:
+        is_undefined = rows < self.min_rows
         for j in range(len(variances)):
             is_undefined |= self.is_required[j] and variances[j] == math.inf
         for j in range(len(variances)):
             is_known = not is_undefined and variances[j] != math.inf
             self.results[1 + 2 * j, place] = dot(w, self.contrasts[j]) if is_known else math.nan
             self.results[2 + 2 * j, place] = np.sqrt(noise * variances[j]) if is_known else math.nan
+        self.results[-1, place] = math.nan if is_undefined else r_squared
 
 
 @kernel
@@ -266,10 +285,13 @@ def _roll(
 ) -> int:
     """Return the row that diverged, or the row count."""
     has_errors, delay = covariance.stats.size() > 0, recorder.delay
+    rows, noise, r_squared = 0.0, math.nan, math.nan
     for i in range(len(places)):
         x, scores = batch.rows.row(i), batch.scores[i]
-        is_known = is_usable(x) and not (
-            has_errors and covariance.row_variance(x.values, learner.constant) == math.inf
+        is_known = (
+            rows >= recorder.min_rows
+            and is_usable(x)
+            and not (has_errors and covariance.row_variance(x.values, learner.constant) == math.inf)
         )
         if is_known:
             learner.predict(x, scores)
@@ -281,6 +303,11 @@ def _roll(
         learner.all_coefficients(w)
         for j in range(len(variances) if has_errors else 0):
             variances[j] = covariance.variance(0, recorder.contrasts[j])
-        noise = covariance.noise(0)[0] if has_errors else math.nan
-        recorder.record(places[i], w[0], noise, variances)
+        rows = float(learner.rows[0])
+        if has_errors:
+            stats, noise = covariance.stats.of(0), covariance.noise(0)[0]
+            rows = stats.row_count if covariance.has_likelihood else rows  # as a window holds them
+            if covariance.has_likelihood or covariance.meat.is_kept():  # not a Kalman filter
+                r_squared = 1 - stats.rss / np.float64(stats.total_squares())
+        recorder.record(places[i], rows, w[0], variances, noise, r_squared)
     return len(places)

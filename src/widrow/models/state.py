@@ -20,6 +20,7 @@ from widrow.jit import Record
 from widrow.models.base import Header
 from widrow.models.labels import Labels
 from widrow.models.metrics import ClassScorer, RegressionScorer, Scorer
+from widrow.models.residuals import Residuals
 from widrow.persist.schema import Arrays, fill, learned_arrays, to_arrays
 from widrow.rules.base import Rule
 from widrow.rules.core.learner import Learner, Problem, RawLayout, as_linear, write_coefficients
@@ -61,8 +62,8 @@ class State:
 
     def arrays(self) -> dict[str, NDArray[Any]]:
         """Return every array that has learned something, by its attribute path."""
-        learner, head = learned_arrays(self.learner, "learner"), learned_arrays(self.head, "head")
-        return learner | head | learned_arrays(self.means, "means")
+        found = (learned_arrays(record, name) for name, record in self._records().items())
+        return {path: array for arrays in found for path, array in arrays.items()}
 
     def to_file(self) -> tuple[Header, Arrays]:
         """Return the header's `state`, and the arrays. Older files lack the keys added since."""
@@ -184,13 +185,16 @@ class State:
         return RawLayout(roles, len(indicators) + _WORDS_PER_ROW * has_words, columns.keeps_gaps)
 
     def _records(self) -> dict[str, Record]:
-        return {"learner": self.learner, "metrics": self.head, "imputer": self.means}
+        scoring = {"metrics": self.head, "residuals": self.residuals}
+        return {"learner": self.learner, "imputer": self.means, **scoring}
 
     def _build(self) -> None:
         options, labels = self.columns.options, self.labels
         self.columns.check_size(labels.outputs if labels else 1)
         self.learner: Learner = self.rule.start(self.problem())
         self.means = Means.start(self.columns.numeric_count * options.imputes)
+        width = 1 + self.learner.dense_width if self.rule.shard_solver() else 0
+        self.residuals = Residuals.start(width, is_robust=options.is_robust)
         self.head: Scorer = RegressionScorer.start()
         if labels:
             odds, joint = self.learner.loss.log_odds, self.learner.joint

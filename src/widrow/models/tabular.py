@@ -30,6 +30,7 @@ from widrow.models import parts
 from widrow.models.base import BaseModel, Header
 from widrow.models.batch import EncodedBatch
 from widrow.models.labels import Labels, check_savable
+from widrow.models.review import review_fit
 from widrow.models.run import Run
 from widrow.models.single_row import SingleRowPath
 from widrow.models.state import State, arranged_start
@@ -73,6 +74,11 @@ class Model(BaseModel[State]):
         check_for_tables(checked := chosen_rule(rule, self._usual_rule, options.start))
         self._chosen = None if rule is None else checked
         self._options = options
+        if options.is_robust and not self.rule.shard_solver():
+            raise InputError(
+                f"{brief(self.rule)} has no robust errors. Drop `errors` and `cluster`, or use"
+                " `rule=Newton()`, or `rule=RLS()` with no forgetting or window."
+            )
         self._skipped = 0
         self._single_row: SingleRowPath | None = None
         self._scratch_lock = threading.Lock()  # reading writes to scratch arrays
@@ -135,6 +141,8 @@ class Model(BaseModel[State]):
         costs, path, task = [], [], (state.learner, batch := feed.batch(targets), plan)
         if method is None or state.rule.takes_method:
             steps = state.rule.fit(*task)
+        elif len(batch.offsets) and state.learner.takes_offsets:
+            raise InputError("A `method` takes no `offset`. Drop the `method`.")
         else:
             steps = fit_by(method, state.rule, *task, history)
         for progress in steps:
@@ -143,6 +151,7 @@ class Model(BaseModel[State]):
                 path.append(self._point(state))
         if not progress.has_scored:
             predict_batch(state.learner, batch)
+        review_fit(feed, batch)
         state.head.scores_first_row = True
         feed.answers(batch)
         feed.forecast_gaps()
@@ -451,7 +460,7 @@ class Model(BaseModel[State]):
         return True
 
     def _open_single_row(self) -> SingleRowPath | None:
-        if self._state and self.rows_seen:
+        if self._state and self.rows_seen and self._options.offset is None:
             self._single_row = SingleRowPath(self._state)
         return self._single_row
 

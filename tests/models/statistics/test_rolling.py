@@ -76,7 +76,9 @@ def test_a_half_life_in_time_weighs_rows_by_their_age():
     assert_same(got.loc[last, WEIGHTS], peer.params)
     even = frame.assign(day=pd.date_range("2021", periods=240, freq="2D"))
     assert_same(
-        roll(even, wd.RLS(half_life="4w"), time="day"), roll(even, wd.RLS(half_life=14)), 1e-7
+        roll(even, wd.RLS(half_life="4w"), time="day").drop(columns="day"),
+        roll(even, wd.RLS(half_life=14)),
+        1e-7,
     )
 
 
@@ -138,8 +140,10 @@ def test_the_result_is_the_kind_of_frame_that_was_given(kind):
 def test_dates_as_text_give_the_same(spelling):
     frame, rule = panel(), wd.RLS(window="60d")
     assert_same(
-        roll(frame.assign(day=frame["day"].dt.strftime(spelling)), rule, time="day"),
-        roll(frame, rule, time="day"),
+        roll(frame.assign(day=frame["day"].dt.strftime(spelling)), rule, time="day").drop(
+            columns="day"
+        ),
+        roll(frame, rule, time="day").drop(columns="day"),
     )
 
 
@@ -175,7 +179,7 @@ def test_a_divergence_names_the_frames_own_row():
 
 
 def test_no_rows_give_no_rows():
-    assert roll(panel()[:0], by="stock", time="day").shape == (0, 8)
+    assert roll(panel()[:0], by="stock", time="day").shape == (0, 11)
 
 
 def test_a_level_still_to_come_leaves_the_past_as_it_was():
@@ -197,3 +201,21 @@ def test_whole_weights_are_precisions_and_a_missing_key_is_a_group():
     odd = frame[::2]
     peer = sm.WLS(odd["y"], sm.add_constant(odd[["a", "b"]]), odd["w"]).fit()
     assert_same(roll(frame, by="key", sample_weight="w")[ERRORS].iloc[-2], peer.bse)
+
+
+@pytest.mark.parametrize("kind", [pd.DataFrame, pl.DataFrame, pl.LazyFrame, pa.table, dict])
+def test_the_result_has_the_keys_and_r_squared_and_waits_for_enough_rows(kind):
+    x, y = np.random.default_rng(0).normal(size=(2, 30))
+    columns = {"x": x, "y": y, "g": ["a", "b"] * 15, "t": np.arange(30)}
+    frame = pd.DataFrame(columns, index=[7] * 30) if kind is pd.DataFrame else kind(columns)
+    got = wd.rolling(frame, "y", "x", wd.RLS(window=8), by="g", time="t", min_rows=6)
+    assert type(got) is type(frame)
+    got = got.collect() if kind is pl.LazyFrame else got
+    assert np.asarray(got["g"]).tolist() == columns["g"]
+    assert np.asarray(got["t"]).tolist() == [*range(30)]
+    peer = RollingOLS(y[::2], sm.add_constant(x[::2]), 8, min_nobs=6, expanding=True).fit()
+    assert_same(np.asarray(got["r_squared"])[::2], peer.rsquared, 1e-9)
+    assert_same(np.asarray(got["x_weight"])[::2], peer.params[:, 1], 1e-9)
+    assert np.isnan(np.asarray(got["prediction"])[::2]).tolist() == [True] * 6 + [False] * 9
+    if kind not in (pd.DataFrame, dict):
+        assert pa.table(got)["x_weight"].null_count == 10

@@ -40,6 +40,7 @@ class Checkpointer:
                 self._save(self.request.save, None)
                 if self._has_saved and self._path and self._path != self.request.save:
                     os.remove(self._path)
+                    self._has_saved = False
 
     def rescue(self, stop: BaseException) -> bool:
         """Save what there is, and add to the message of `stop`. Return whether it was saved."""

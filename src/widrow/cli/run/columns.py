@@ -22,7 +22,7 @@ _PAIRS: tuple[set[Any], ...] = ({0, 1}, {-1, 1})
 
 def kinds_for(model: Model) -> dict[str, Kind]:
     """Return how to read the columns that a model already has."""
-    kinds: dict[str, Kind] = {"numeric": "number", "date": "date"}
+    kinds: dict[str, Kind] = {"numeric": "number", "offset": "number", "date": "date"}
     return {name: kinds.get(use, "text") for name, use in model.input_columns.items()}
 
 

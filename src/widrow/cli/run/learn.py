@@ -3,7 +3,7 @@
 import re
 import sys
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -39,6 +39,7 @@ from widrow.models.load import Notes, load_for_tables, read_notes
 from widrow.models.regressor import Regressor
 from widrow.models.rolling import Plan, history
 from widrow.models.run import Run
+from widrow.models.second_pass import add_robust_errors
 from widrow.models.tabular import Model, takes_matrix
 from widrow.rules.registry import parse_rule
 
@@ -86,13 +87,23 @@ def _learn_files(request: Request, chart: "Chart") -> Model | RollingResult:
         kinds |= features | {name: _target_kind(request, saved, found)}
         if weight:
             kinds.setdefault(weight, "number")
-        blocks = reader.blocks(
-            kinds,
-            RowFilter(request.on_error == "skip", request.skip_rows, request.checkpoint_every),
-            _known(request, reader, name, saved, notes),
-            sparse=sparse,
-            adds_columns=not request.features and (saved is None or notes.rows_read is not None),
-        )
+        known = _known(request, reader, name, saved, notes)
+        adds_columns = not request.features and (saved is None or notes.rows_read is not None)
+
+        def blocks_of(reader: Reader) -> Iterator[Block]:
+            rows = RowFilter(
+                request.on_error == "skip", request.skip_rows, request.checkpoint_every
+            )
+            return reader.blocks(kinds, rows, known, sparse=sparse, adds_columns=adds_columns)
+
+        def calls() -> Iterator[tuple[Table, Table, Table | None]]:
+            with Reader(request.files, wanted, request.dialect) as again:
+                for column in kinds:
+                    again.find(column)
+                for block in blocks_of(again):
+                    yield roles.of(block.table, model)
+
+        blocks = blocks_of(reader)
         first: list[Block] = []
         while reader.first_rows is None:
             first += islice(blocks, 1)
@@ -103,17 +114,29 @@ def _learn_files(request: Request, chart: "Chart") -> Model | RollingResult:
         model = saved or new_model(target.task, request.settings | column_settings(request, reader))
         roles = Roles(list(features), target, weight, kinds)
         checkpointer = Checkpointer(model, request, reader)
+        reads_again = model._options.is_robust and not (is_whole or model.rows_seen)
+        if reads_again and not reader.can_be_read_again:
+            raise InputError(
+                "`errors` and `cluster` read the rows twice, which a pipe doesn't allow."
+                " Give a file, or pass `batch`."
+            )
         with tracking(chain(first, blocks), "Reading" if is_whole else "Learning") as tracked:
-            if not is_whole:
+            if is_whole:
+                block = concatenate(tracked)
+            else:
                 stream(checkpointer, tracked, roles, chart)
-                return model
-            block = concatenate(tracked)
 
+    if reads_again:
+        add_robust_errors(model, calls)
+        checkpointer.finish()
+    if not is_whole:
+        return model
     if request.batch:
         fit(model, block, roles, request)
         checkpointer.finish()
     elif request.rolling:
-        return roll(model, block, roles, request, Plan(model.rule, by, time, request.delay or 0))
+        plan = Plan(model.rule, by, time, request.delay or 0, request.min_rows or 0)
+        return roll(model, block, roles, request, plan)
     elif saved or sparse or target.task == "classify" or "start" in request.settings:
         stream(checkpointer, [block], roles, chart, request.history)
     else:
@@ -328,8 +351,6 @@ def roll(model: Model, block: Block, roles: Roles, request: Request, plan: Plan)
     if not found.learned:
         raise InputError("No row has both a target and all its numbers, so nothing was learned.")
     keys = _keys_of(block.table, plan)
-    for name in keys.keys() & found.columns.keys():
-        raise InputError("A result has this name too. Rename the column.", column=name)
     if request.history is not None:
         write_all(request.history, block.realign(keys | found.columns))
     if request.predictions is not None and request.rolling:
@@ -342,7 +363,7 @@ def roll(model: Model, block: Block, roles: Roles, request: Request, plan: Plan)
 def _keys_of(table: Table, plan: Plan) -> Columns:
     """Return the group and time columns as text."""
     found = {}
-    for name in dict.fromkeys([*plan.by, *filter(None, [plan.time])]):
+    for name in plan.keys:
         if isinstance(column := table.columns[name], Opaque) and isinstance(column.cells, Coded):
             column = column.cells
         if isinstance(column, Opaque):

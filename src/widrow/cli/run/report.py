@@ -60,7 +60,8 @@ def as_json(model: Model) -> str:
             cells = np.where(np.isfinite(values), values, np.array(None)).T.tolist()
             has_any = np.isfinite(summary.std_errors).any()
             report[key] = dict(zip(summary.names, cells, strict=True)) if has_any else None
-        report |= finite({"r_squared": summary.r_squared})
+        figures = "r_squared", "log_likelihood", "aic", "dispersion"
+        report |= finite({name: getattr(summary, name) for name in figures})
         report |= {"rank": summary.rank, "dependent": summary.dependent}
         report["remark"] = summary._remark or None
     return json.dumps(report, indent=2)
@@ -86,8 +87,9 @@ def as_text(model: Model, most_weights: int | None = None) -> str:
     for key in model.metrics:
         scores.append([METRICS[key], *(_score(key, each[key]) for each in columns.values())])
     summary = model.summary()
-    parts = [title, display.as_text(scores), summary._body(most_weights)]
-    if most_weights and (hidden := len(summary.names) - most_weights) > 0:
+    listing = summary._listing(folds=most_weights is not None)[:most_weights]
+    parts = [title, display.as_text(scores), summary._body(listing)]
+    if hidden := len(summary.names) - sum(isinstance(line, int) for line in listing):
         parts.append(f"There are {hidden:,} more weights. --json, or widrow show, lists them all.")
     return "\n\n".join(parts)
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -94,6 +94,9 @@ class Learner(Record):
     """A fixed part of each score: a bias and, for a `start`, weights on the raw features."""
     rows: Integers = field(metadata=saved("rows_seen"))
 
+    takes_offsets: ClassVar[bool] = False
+    """Whether it adds `Batch.offsets` to its scores. If not, models take them from its targets."""
+
     def __init__(self, problem: Problem, loss: Loss, *, may_anchor: bool = True) -> None:
         is_regression = loss.in_target_units and not problem.classifies
         has_free_bias = problem.intercept and problem.standardize and problem.start is None
@@ -142,6 +145,10 @@ class Learner(Record):
         return False
 
     @inline
+    def set_offset(self, offset: float) -> None:
+        """Note the next row's, if the learner `takes_offsets`."""
+
+    @inline
     def is_diverging(self, x: Row, targets: Floats, gain: float, scores: Floats) -> bool:
         """Whether finite scores are past saving, or would be after this row. `gain` is W‖x‖²."""
         return False
@@ -172,6 +179,7 @@ class Learner(Record):
         if not length < LARGEST * LARGEST:  # is_usable, without a second pass for the length
             scores[:] = math.nan
             return True
+        self.set_offset(batch.offset(i))
         self.predict(x, scores)
         for k in range(len(scores)):
             if not math.isfinite(scores[k]):

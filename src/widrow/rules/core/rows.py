@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -278,6 +278,12 @@ class Batch(Record):
     """Empty if every row weighs 1."""
     scores: Floats
     """Rows × outputs. A row that isn't usable gets NaN."""
+    offsets: Floats = field(default_factory=lambda: np.empty(0))
+    """A known part of each row's score, if any. Only a learner that `takes_offsets` adds it."""
+
+    @inline
+    def offset(self, i: int) -> float:
+        return float(self.offsets[i]) if len(self.offsets) else 0.0
 
     @inline
     def weight(self, i: int) -> float:
@@ -289,14 +295,15 @@ class Batch(Record):
     def part(self, start: int, stop: int) -> "Batch":
         """Return a view of these rows, which another thread may work on."""
         rows = slice(start, stop)
-        given = self.targets[rows], self.row_weights[rows], self.scores[rows]
+        given = self.targets[rows], self.row_weights[rows], self.scores[rows], self.offsets[rows]
         return Batch(self.rows.part(start, start + len(given[0])), *given)
 
     def take(self, places: Integers) -> "Batch":
         """Return a copy of these rows, which must be dense."""
         rows, targets = DenseRows(self.matrix.take(places, axis=0)), self.targets[places]
         weights = self.row_weights[places] if len(self.row_weights) else self.row_weights
-        return Batch(rows, targets, weights, np.empty_like(targets))
+        offsets = self.offsets[places] if len(self.offsets) else self.offsets
+        return Batch(rows, targets, weights, np.empty_like(targets), offsets)
 
     def learnable(self) -> tuple[Integers, Floats]:
         """Return the places of the rows that are to be learned, and their weights."""

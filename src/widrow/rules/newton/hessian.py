@@ -380,7 +380,7 @@ def _add_rows(
         weights = batch.row_weights[first:]
         for r in range(len(rows)):  # a row to leave out may hold NaN, so the centre stands in
             x = batch.rows.row(first + r).values if weights[r] else centre[: accumulator.width - 1]
-            scores[r] = _load_row(x, centre, w, rows[r])
+            scores[r] = _load_row(x, centre, w, rows[r]) + batch.offset(first + r)
             targets[r] = batch.targets[first + r, accumulator.k] - accumulator.origin
         for r in range(len(rows)):
             own, slope, curvature = accumulator.loss.expanded(scores[r], targets[r])

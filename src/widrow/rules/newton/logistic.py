@@ -268,6 +268,9 @@ class SoftmaxCovariance(Covariance):
         variances, noise, freedom, rank = super().variances(0, self.to_joint(k, contrasts))
         return variances if k else np.full(len(variances), np.nan), noise, freedom, rank
 
+    def whiten(self, k: int, contrasts: Floats) -> Floats:
+        return super().whiten(0, self.to_joint(k, contrasts))
+
 
 @inline
 def moderation(v: float) -> float:

@@ -62,6 +62,9 @@ class OnlineNewton(LinearLearner):
     _m: Floats
     _v: Floats
     _weights: Floats
+    _offset: Floats
+
+    takes_offsets = True
 
     def __init__(self, problem: Problem, loss: Loss) -> None:
         super().__init__(problem, loss)
@@ -78,6 +81,7 @@ class OnlineNewton(LinearLearner):
         self._row, self._z = padded_rows(2, 1 + features)
         self._u, self._weights = problem.zeros(), problem.zeros()
         self._m, self._v = np.zeros((2, outputs))
+        self._offset = np.zeros(1)
 
     @inline
     def predict(self, x: Row, scores: Floats) -> None:
@@ -115,7 +119,7 @@ class OnlineNewton(LinearLearner):
         """H ← H + ρ·z·zᵀ, and move the score from m to m + v·g."""
         rho = max(rho, 1e-12 * abs(g))
         if rho > 1e-100 and weight > 1e-200:
-            working_response = self._m[k] + self._v[k] * g + g / rho
+            working_response = self._m[k] - self._offset[0] + self._v[k] * g + g / rho
             copy_row(self._row, self._z)
             self.factors.of(k).update(self._z, self._u[k], working_response, weight * rho)
 
@@ -134,6 +138,11 @@ class OnlineNewton(LinearLearner):
         for k in range(len(self._m)):
             copy_row(self._row, self._z)
             self._m[k], self._v[k] = self.factors.of(k).forward_substitute(self._z, self._u[k])
+            self._m[k] += self._offset[0]
+
+    @inline
+    def set_offset(self, offset: float) -> None:
+        self._offset[0] = offset
 
     @inline
     def is_moderating(self) -> bool:
@@ -151,13 +160,14 @@ class OnlineNewton(LinearLearner):
             self.factors.of(k).back_substitute(self._weights[k])
         for i in range(len(batch.scores)):
             x, scores = batch.rows.row(i), batch.scores[i]
+            self.set_offset(batch.offset(i))
             if not is_usable(x):
                 scores[:] = math.nan
             elif is_linear:
                 z = self.scaler.shifted(x)
                 for k in range(len(scores)):
                     w = self._weights[k]
-                    scores[k] = self.origin[k, 0] + w[0] + z.dot(w[1:])
+                    scores[k] = self.origin[k, 0] + self._offset[0] + w[0] + z.dot(w[1:])
             else:
                 self.predict(x, scores)
 

@@ -78,6 +78,8 @@ class Covariance(Record):
     _scratch: Floats
     frequency_weights: bool = False
     """Whether a sample weight counts as that many rows. If not, it is the row's precision."""
+    has_likelihood: bool = True
+    """Whether the statistics are those of independent rows, each counted in full."""
 
     @classmethod
     def of(cls, stats: StatsStack, *, has_noise: bool = True) -> "Covariance":
@@ -97,7 +99,7 @@ class Covariance(Record):
                 trace += self.meat.quadratic_form(h)[0] / pivots[j]
         if not self.has_noise:
             return 1.0, math.inf, rank
-        rows = stats.weight_sum if self.frequency_weights else stats.count
+        rows = stats.weight_sum if self.frequency_weights else stats.row_count
         divisor = freedom = rows - rank
         if self.meat.is_kept() and rows > 0:  # the freedom comes from Kish's effective sample size
             squares = self.meat.weight_sum if self.frequency_weights else self.meat.count
@@ -138,6 +140,27 @@ class Covariance(Record):
         """Return `variance` for each row of contrasts, and then what `noise` does."""
         out = np.empty(len(contrasts))
         return out, *_variances(self, k, np.ascontiguousarray(contrasts), out)
+
+    def whiten(self, k: int, contrasts: Floats) -> Floats:
+        """Return Q = C·U⁻¹·D^(−½) for estimable contrasts C, so that C·A⁻¹·Cᵀ = QQᵀ."""
+        shift = self.stats.of(k).shift
+        return self._whiten_shifted(k, contrasts - contrasts[:, :1] * shift)
+
+    def whitened_meat(self) -> Floats | None:
+        """Return M, such that the sandwich under forgetting is Q·M·Qᵀ."""
+        if not self.meat.is_kept():
+            return None
+        sums, means = np.triu(self.meat.sums), self.meat.means
+        meat = sums + np.triu(sums, 1).T + self.meat.weight_sum * np.outer(means, means)
+        return self._whiten_shifted(0, self._whiten_shifted(0, meat).T)
+
+    def _whiten_shifted(self, k: int, rows: Floats) -> Floats:
+        from scipy.linalg import solve_triangular  # LAPACK is slow to import
+
+        upper, pivots, _ = self.stats.of(k).factor
+        square = upper[:, : len(pivots)]
+        u = solve_triangular(square, rows.T, trans="T", unit_diagonal=True, check_finite=False).T
+        return np.asarray(u / np.sqrt(np.where(pivots > 0, pivots, np.inf)))
 
 
 @kernel

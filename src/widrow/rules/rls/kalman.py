@@ -9,7 +9,7 @@ Q is `drift` times the identity, on the standardised weights.
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from widrow.arrays import Floats
 from widrow.jit import inline, noinline
@@ -21,6 +21,7 @@ from widrow.rules.core.learner import Problem
 from widrow.rules.core.rows import Batch, Row
 from widrow.rules.core.scalers import Scaler, scaler_for
 from widrow.rules.rls.base import GrowingWindow
+from widrow.rules.rls.covariance import Covariance
 from widrow.rules.rls.statistics import SufficientStats
 from widrow.settings import not_negative, validate
 
@@ -93,6 +94,9 @@ class KalmanLearner(GrowingWindow):
             pivots[k], theta[k] = joint.diagonal[width + k], joint.theta[width + k]
             for j in range(k + 1, width):
                 upper[k, j] = joint.upper[width + k, width + j]
+
+    def covariance(self) -> Covariance:
+        return replace(super().covariance(), has_likelihood=False)
 
     def r_squared(self) -> float:
         return math.nan

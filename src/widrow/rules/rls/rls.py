@@ -28,7 +28,7 @@ import numpy as np
 
 from widrow.arrays import Floats, Integers
 from widrow.errors import InputError
-from widrow.jit import elements, inline
+from widrow.jit import elements, inline, noinline
 from widrow.jit.math import flushed
 from widrow.jit.simd import LANES, load, store, zeros_like
 from widrow.linalg.udu_blocked import BLOCK_ROWS, RowBlock
@@ -245,7 +245,7 @@ class RLSLearner(GrowingWindow):
         return self.l2 if self.standardize else float(self.l2 * self.total_decay)
 
     def covariance(self) -> Covariance:
-        return replace(super().covariance(), meat=self.meat)
+        return replace(super().covariance(), meat=self.meat, has_likelihood=not self._block.fades)
 
     def merge(self, other: "RLSLearner", outputs: list[int], translation: Floats) -> None:
         for k, theirs in enumerate(outputs):
@@ -310,39 +310,60 @@ class RLSLearner(GrowingWindow):
         if not (is_done and math.isfinite(dot(stats.factor.theta, stats.factor.diagonal))):
             self.stats.put(0, self._backup, 0)
             return False
-        self.finish_rows(batch, start, count)
+        leverage = self.finish_rows(batch.scores[start:stop])
+        # Since RSS ≤ TSS, no row is shrunk while twice its leverage is under freedom/Σweight.
+        freedom = self._backup.of(0).row_count - stats.factor.rank()
+        if self.shrinkage.is_wanted and 2 * leverage * stats.weight_sum >= freedom:
+            self.shrink_rows(batch.scores[start:stop])
         for i in range(start, stop if self.meat.is_kept() else start):
             if batch.weight(i) > 0 and not math.isnan(batch.scores[i, 0]):
                 self.add_to_meat(batch.rows.row(i), batch.weight(i), self.forgetting)
         return True
 
     @inline
-    def finish_rows(self, batch: Batch, start: int, count: int) -> None:
-        """Write the block's predictions, and bring the totals from the backup's up to date."""
-        block, stats, before = self._block, self.stats.of(0), self._backup.of(0)
-        rss, weight_sum, counted = before.rss, before.weight_sum, before.count
-        mean, tss, rank = before.factor.theta[0], before.total_squares(), before.factor.rank()
-        rows, forgetting, scores = self.rows[0], self.forgetting, batch.scores[start:]
-        shrinks_from = self.shrinkage.starts_at[0] if self.shrinkage.is_wanted else NEVER
-        for r in range(count):
-            prediction, leverage, y = block.predictions[r], block.leverages[r], block.targets[r]
-            score = prediction
-            # This bound on the leverage spares nearly all rows the divisions of the exact limit.
-            is_safe = leverage * weight_sum * (rss + tss) < tss * (counted - rank)
-            if rows >= shrinks_from and not is_safe:
-                greatest = greatest_leverage(tss, rss, weight_sum, counted, rank)
-                score = shrunk(prediction, mean, leverage, greatest)
-            scores[r, 0] += score
-            weight = self._weights[r]
+    def finish_rows(self, scores: Floats) -> float:
+        """Add the block's predictions to the scores, and its rows to the totals.
+
+        Return the greatest leverage.
+        """
+        block, stats, forgetting = self._block, self.stats.of(0), self.forgetting
+        rss, weight_sum, count, rows, leverage = (
+            stats.rss,
+            stats.weight_sum,
+            stats.row_count,
+            0,
+            0.0,
+        )
+        for r in range(len(scores)):
+            weight, leverage = self._weights[r], max(leverage, block.leverages[r])
+            scores[r, 0] += block.predictions[r]
             if weight > 0:
-                rss = forgetting * rss + block.weights[r] * (y - prediction) ** 2
-                weight_sum, counted = forgetting * weight_sum + weight, forgetting * counted + 1
-                rows, share = rows + 1, weight / weight_sum
-                mean, tss = mean + share * (y - mean), tss + weight * (1 - share) * (y - mean) ** 2
+                error = block.targets[r] - block.predictions[r]
+                rss, rows = forgetting * rss + block.weights[r] * error**2, rows + 1
+                weight_sum, count = forgetting * weight_sum + weight, forgetting * count + 1
                 if weight != 1:
                     stats.log_weight_sum += math.log(weight)
-        stats.rss, stats.weight_sum, stats.count = flushed(rss), weight_sum, counted
-        self.rows[0] = rows
+        stats.rss, stats.weight_sum, stats.row_count = flushed(rss), weight_sum, count
+        self.rows[0] += rows
+        return leverage
+
+    @noinline
+    def shrink_rows(self, scores: Floats) -> None:
+        """Shrink the block's predictions, each by the statistics of the rows before it."""
+        block, before = self._block, self._backup.of(0)
+        rss, weight_sum, count = before.rss, before.weight_sum, before.row_count
+        mean, tss, rank = before.factor.theta[0], before.total_squares(), before.factor.rank()
+        for r in range(len(scores)):
+            prediction, y, weight = block.predictions[r], block.targets[r], self._weights[r]
+            if self.shrinkage.is_on(int(count)) and not math.isnan(scores[r, 0]):
+                greatest = greatest_leverage(tss, rss, weight_sum, count, rank)
+                score = shrunk(prediction, mean, block.leverages[r], greatest)
+                scores[r, 0] = before.target_shift + score
+            if weight > 0:
+                rss, count = rss + block.weights[r] * (y - prediction) ** 2, count + 1
+                weight_sum += weight
+                share = weight / weight_sum
+                mean, tss = mean + share * (y - mean), tss + weight * (1 - share) * (y - mean) ** 2
 
     @inline
     def add_energies(self, count: int) -> None:

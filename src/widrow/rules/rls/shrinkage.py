@@ -91,7 +91,7 @@ class Shrinkage(Record):
     @inline
     def greatest_leverage(self, stats: SufficientStats) -> float:
         tss, rank = stats.total_squares(), stats.factor.rank()
-        return greatest_leverage(tss, stats.rss, stats.weight_sum, stats.count, rank)
+        return greatest_leverage(tss, stats.rss, stats.weight_sum, stats.row_count, rank)
 
     @inline
     def spares(self, stats: SufficientStats, rows: int, x: Row) -> bool:

@@ -62,9 +62,7 @@ class RankTest(NamedTuple):
         return pivot > _ROUNDING * inherited
 
 
-class SufficientStats(NamedTuple):
-    """One output's statistics: a view into a `StatsStack`."""
-
+class _Arrays(NamedTuple):
     factor: UDU
     shift: Floats
     energies: Floats
@@ -73,8 +71,13 @@ class SufficientStats(NamedTuple):
     scratch: Floats
     """Rows for z, for u and for the rank test."""
 
+
+class SufficientStats(_Arrays):
+    """One output's statistics: a view into a `StatsStack`."""
+
+    __slots__ = ()
     # Under forgetting, the residual sum of squares, the sum of weights and the count all fade.
-    target_shift, rss, weight_sum, count, log_weight_sum = elements("totals", 5)
+    target_shift, rss, weight_sum, row_count, log_weight_sum = elements("totals", 5)
 
     @inline
     def write_row(self, x: Row, constant: float, z: Floats) -> None:
@@ -99,7 +102,7 @@ class SufficientStats(NamedTuple):
     def add(self, x: Row, target: float, weight: float, constant: float, forgetting: float) -> None:
         """ZᵀWZ ← forgetting·ZᵀWZ + weight·z·zᵀ, and likewise the rest."""
         pivots, z = self.factor.diagonal, self.scratch[0]
-        if self.count == 0 and constant:
+        if self.row_count == 0 and constant:
             x.minus(self.energies[1:], self.shift[1:])  # the energies are still 0
             self.target_shift = target
         for k in range(len(pivots) if forgetting < 1 else 0):
@@ -109,7 +112,7 @@ class SufficientStats(NamedTuple):
         add_energy(self.energies, z, weight, forgetting)
         self.rss = flushed(forgetting * self.rss)
         self.weight_sum = forgetting * self.weight_sum + weight
-        self.count = forgetting * self.count + 1
+        self.row_count = forgetting * self.row_count + 1
         self.log_weight_sum += math.log(weight) if weight != 1 else 0.0
         self.rotate_in(target - self.target_shift, weight, weight)
 
