@@ -285,6 +285,7 @@ def _cancel_echo() -> None:
     for dtype in np.float64, np.float32:
         played = np.random.default_rng(0).normal(size=16_000).astype(dtype)
         wd.cancel(np.roll(played, 9) / 2, played, 8_000)
+        wd.EchoCanceller(8_000).process(np.roll(played, 9) / 2, played)
 
 
 def _remove_hum() -> None:

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.signal import resample_poly
 
 import widrow as wd
 from tests.scenes import needs_shared, scenes
@@ -82,7 +83,7 @@ def test_the_first_of_many_frames_is_found(frame):
 def test_training_on_another_scale_gets_a_notice():
     sent, received = sent_and_received()
     with pytest.warns(wd.Notice, match="same scale"):
-        wd.equalize(received, sent[:200], QAM / 10**0.5)
+        wd.equalize(received[:260], sent[:200], QAM / 10**0.5)
 
 
 @pytest.mark.parametrize("level", [1, 2.2], ids=["inner points", "like power"])
@@ -122,3 +123,40 @@ def test_training_that_is_not_there_gets_a_notice():
 def test_bad_input_gets_a_message(received, training, points, message):
     with pytest.raises(wd.InputError, match=message):
         wd.equalize(received, training, points)
+
+
+@pytest.mark.parametrize("turn", [-5e-3, 1e-3, 5e-3])
+@pytest.mark.parametrize("known", [100, 200, 1000])
+def test_a_carrier_offset_is_followed(turn, known):
+    sent, received = sent_and_received(turn=turn)
+    assert wd.equalize(received, sent[:known], QAM)[:3000].tolist() == sent.tolist()
+
+
+def test_a_carrier_that_glides_is_followed():
+    sent, received = sent_and_received()
+    received *= np.exp(2j * np.pi * 0.002 / 3000 * np.arange(len(received)) ** 2)
+    assert wd.equalize(received, sent[:200], QAM)[:3000].tolist() == sent.tolist()
+
+
+@pytest.mark.parametrize("period", [2, 3, 8])
+@pytest.mark.parametrize("late", [0, 1, 2])
+def test_fractional_spacing_needs_no_symbol_timing(period, late):
+    sent, received = sent_and_received(turn=2e-3, noise=0.05, count=1000)
+    received = resample_poly(received, 4 * period, 1)[late * period :: 4]
+    symbols = wd.equalize(received, sent[:200], QAM, samples_per_symbol=period)
+    assert symbols[:1000].tolist() == sent.tolist()
+    live = wd.Equalizer(sent[:200], QAM, max_delay=300, samples_per_symbol=period)
+    parts = [*map(live.process, np.array_split(received, 101))]
+    assert len(received) - live.delay - period * sum(map(len, parts)) <= live.latency
+    assert np.concatenate([*parts, live.flush()]).tolist() == symbols.tolist()
+
+
+@pytest.mark.parametrize("points", [QAM, np.array([-3.0, 3.0])], ids=["16-QAM", "BPSK"])
+@pytest.mark.parametrize("factor", [0, np.exp(0.15j * np.arange(1000))], ids=["ends", "retuned"])
+def test_a_loss_of_lock_gets_one_notice_that_says_where(points, factor):
+    sent, received = sent_and_received(points)
+    received[-1000:] *= factor
+    live = wd.Equalizer(sent[:200], points, max_delay=99)
+    with pytest.warns(wd.Notice, match=r"lost lock shortly before symbol 2,[01]\d\d") as notices:
+        list(map(live.process, np.array_split(received, 50)))
+    assert len(notices) == 1

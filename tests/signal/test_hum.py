@@ -206,7 +206,7 @@ def test_memory_is_flat():
 
 @pytest.mark.parametrize(
     ("block", "words"),
-    [([0.0, np.nan], "row 1.*nan"), ([1j], "complex"), (np.ones((4, 2)), r"\(n,\).*same channels")],
+    [([0.0, np.inf], "row 1.*inf"), ([1j], "complex"), (np.ones((4, 2)), r"\(n,\).*same channels")],
 )
 def test_a_bad_block_leaves_the_remover_as_it_was(block, words):
     signal, remover = hum(6), wd.HumRemover(RATE)
@@ -242,3 +242,43 @@ def test_a_rate_that_holds_only_50_hz_gets_a_notice():
 def test_settings_out_of_range_are_refused(rate, mains, words):
     with pytest.raises(wd.InputError, match=words):
         wd.dehum(hum(3), rate, mains=mains)
+
+
+@pytest.mark.parametrize(("rate", "mains", "width"), [(30_000, 50.02, 1e-4), (30_000, 59.9, 5e-5)])
+def test_sharp_pulses_lose_their_high_harmonics(rate, mains, width):
+    since = (np.arange(6 * rate) / rate * mains % 1 - 0.5) / mains / width
+    pulses, clean = -0.6 * since * np.exp(-(since**2) / 2), noise(6 * rate)
+    assert decibels(pulses, wd.dehum(clean + pulses, rate) - clean) > 15
+
+
+def test_a_high_harmonic_that_starts_later_is_taken_in():
+    t = np.arange(20 * 8000) / 8000
+    added = np.sin(2 * np.pi * 50.1 * t) + np.sin(2 * np.pi * 70 * 50.1 * t) * (t > 5)
+    clean = noise(len(t))
+    assert decibels(added, (wd.dehum(clean + added, 8000) - clean)[t > 13]) > 30
+
+
+ROWS = np.arange(20 * RATE)
+GAPS = {
+    "scattered": noise(len(ROWS), 1) > 0.04,
+    "lost packets": ROWS % 700 < 100,
+    "at both ends": (ROWS < 3 * RATE) | (ROWS > 19 * RATE),
+}
+
+
+@pytest.mark.parametrize("name", GAPS)
+def test_gaps_stay_gaps_and_the_rest_is_cleaned(name):
+    added, clean, is_gap = hum(20), noise(len(ROWS)) + 7, GAPS[name]
+    signal = np.column_stack([np.where(is_gap, np.nan, clean + added), np.full(len(ROWS), np.nan)])
+    cleaned = wd.dehum(signal, RATE)
+    np.testing.assert_array_equal(np.isnan(cleaned), np.isnan(signal))
+    assert decibels(added, (cleaned[:, 0] - clean)[~is_gap]) > 30
+    whole = in_blocks(wd.HumRemover(RATE), [signal])
+    np.testing.assert_array_equal(in_blocks(wd.HumRemover(RATE), np.array_split(signal, 33)), whole)
+
+
+def test_a_probe_may_have_1024_channels():
+    signal = hum(2, 128)[:, None] * np.linspace(1, 2, 1024)
+    assert decibels(signal, wd.dehum(signal, 128)) > 25
+    with pytest.raises(wd.InputError, match="1,025 channels"):
+        wd.dehum(np.zeros((5, 1025)), 128)

@@ -58,7 +58,7 @@ class Sound:
         if self.channels > MOST_CHANNELS or self.rate > HIGHEST_RATE:
             raise InputError(
                 f"{name} has {self.channels:,} channels at {self.rate:,} Hz, and may have up to"
-                f" {MOST_CHANNELS} at {HIGHEST_RATE:,} Hz. Split it, or lower its rate."
+                f" {MOST_CHANNELS:,} at {HIGHEST_RATE:,} Hz. Split it, or lower its rate."
             )
         if header.is_cut_short:
             raise self._damaged(file.frames)
@@ -79,7 +79,7 @@ class Sound:
 
     def _read(self) -> Any:
         try:
-            return self._file.read(_BLOCK, always_2d=True)
+            return self._file.read(min(_BLOCK, 32 * _BLOCK // self.channels), always_2d=True)
         except soundfile.LibsndfileError:
             raise self._damaged(self.position) from None
 

@@ -8,7 +8,7 @@ from widrow.errors import InputError, quoted
 from widrow.io.table import is_number
 from widrow.jit.math import Samples, largest_sample
 
-MOST_CHANNELS = 256
+MOST_CHANNELS = 1024
 
 
 def as_samples(name: str, signal: Any, *, real: bool = False, gaps: bool = False) -> Samples:
@@ -22,7 +22,7 @@ def as_samples(name: str, signal: Any, *, real: bool = False, gaps: bool = False
         )
     if samples.ndim == 2 and samples.shape[1] > MOST_CHANNELS:
         raise InputError(
-            f"{name} has {samples.shape[1]:,} channels, and may have up to {MOST_CHANNELS}."
+            f"{name} has {samples.shape[1]:,} channels, and may have up to {MOST_CHANNELS:,}."
             " If each row is a channel, transpose it."
         )
     samples = np.require(samples, requirements=["C", "A"])

@@ -24,6 +24,8 @@ from widrow.jit.math import Samples
 from widrow.signal.echo import RecordingEchoCanceller
 from widrow.signal.hum import RecordingHumRemover
 
+_METERED = 1 << 18  # numbers at a time
+
 
 class Metered:
     """A remover whose output is compared with its input. Constant offsets don't count as power."""
@@ -32,7 +34,7 @@ class Metered:
         self, process: Callable[[Samples], Samples], flush: Callable[[], Samples], channels: int
     ) -> None:
         self._process, self._flush, self._inputs = process, flush, SampleQueue(channels)
-        self.samples = 0
+        self.samples, self._counts = 0, np.zeros(channels, np.int64)  # gaps are not in the counts
         # Running means and sums of squares, with rows for the input, output and difference.
         self._means, self._squares = np.zeros((2, 3, channels))
 
@@ -55,12 +57,20 @@ class Metered:
         }
 
     def _measured(self, output: Samples) -> Samples:
-        if count := len(output):
-            given, left = self._inputs.take(count).T, output.T
-            signals = np.array([given, left, given - left])
-            shift, self.samples = signals.mean(axis=2) - self._means, self.samples + count
-            self._means += shift * count / self.samples
-            self._squares += count * (signals.var(axis=2) + shift**2 * (1 - count / self.samples))
+        if not len(output):
+            return output
+        inputs, step = self._inputs.take(len(output)), max(_METERED // output.shape[1], 1)
+        for start in range(0, len(output), step):
+            given, left = inputs[start : start + step].T, output[start : start + step].T
+            signals, is_known = np.array([given, left, given - left]), ~np.isnan(given)
+            counts = is_known.sum(axis=1)
+            means = np.sum(signals, axis=2, where=is_known) / np.maximum(counts, 1)
+            shift, self._counts = means - self._means, self._counts + counts
+            share = counts / np.maximum(self._counts, 1)
+            self._means += shift * share
+            self._squares += np.sum((signals - means[..., None]) ** 2, axis=2, where=is_known)
+            self._squares += counts * shift**2 * (1 - share)
+        self.samples += len(output)
         return output
 
 
@@ -183,22 +193,27 @@ def _unbroken(blocks: Iterable[Block], file: str) -> Iterator[TextBlock]:
 
 def _cleaned(blocks: Iterable[TextBlock], names: list[str], remover: Metered) -> Iterator[str]:
     """Yield each block's new text, once the remover has caught up with its rows."""
-    waiting, ready, filler = deque[TextBlock](), SampleQueue(len(names)), _GapFiller()
+    waiting, ready = deque[TextBlock](), SampleQueue(len(names))
+    gaps, first_gap = 0, ""
 
     def finished(cleaned: Samples) -> Iterator[str]:
         ready.add(cleaned)
         while waiting and waiting[0].table.length <= len(ready):
             block = waiting.popleft()
             old, new = _samples(block), ready.take(block.table.length)
-            yield block.replaced(names, np.where(np.isnan(old) | (new == old), np.nan, new))
+            yield block.replaced(names, np.where(new == old, np.nan, new))
 
     for block in blocks:
         waiting.append(block)
-        yield from finished(remover.process(filler.filled(block)))
+        samples = _samples(block)
+        if (has_gap := np.isnan(samples).any(axis=1)).any():
+            gaps += int(has_gap.sum())
+            first_gap = first_gap or block.location(int(has_gap.argmax()))
+        yield from finished(remover.process(samples))
     yield from finished(remover.flush())
-    if filler.first_gap:
+    if gaps:
         notify(
-            f"A number is missing in {plural(filler.rows, 'row')}, first at {filler.first_gap}."
+            f"A number is missing in {plural(gaps, 'row')}, first at {first_gap}."
             " Such a cell stays as it is, and still counts as a step in time."
         )
 
@@ -207,26 +222,3 @@ def _samples(block: Block) -> Samples:
     with within(block):
         named = block.table.columns.items()
         return np.column_stack([as_samples(quoted(k), cells, gaps=True) for k, cells in named])
-
-
-class _GapFiller:
-    """Fills gaps forward (a zero-order hold), so that later samples keep their time."""
-
-    def __init__(self) -> None:
-        self.rows, self.first_gap = 0, ""
-        self._last: Samples | None = None
-
-    def filled(self, block: Block) -> Samples:
-        samples = _samples(block)
-        if not len(samples):
-            return samples
-        gaps, channels = np.isnan(samples), np.arange(samples.shape[1])
-        if gaps.any():
-            self.rows += int(gaps.any(axis=1).sum())
-            self.first_gap = self.first_gap or block.location(int(gaps.any(axis=1).argmax()))
-            first = np.nan_to_num(samples[gaps.argmin(axis=0), channels])
-            held = np.vstack([first if self._last is None else self._last, samples])
-            latest = np.maximum.accumulate(~gaps * np.arange(1, len(held))[:, None])
-            samples = held[latest, channels]
-        self._last = samples[-1]
-        return samples

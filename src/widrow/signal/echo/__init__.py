@@ -10,6 +10,7 @@ from widrow.arrays import Floats
 from widrow.errors import InputError
 from widrow.io.samples import SampleQueue, as_samples
 from widrow.jit.math import Samples
+from widrow.memory import require_memory
 from widrow.settings import number
 from widrow.signal import check_same_channels
 from widrow.signal.echo.fdkf import GatedFilter
@@ -79,7 +80,12 @@ class _Canceller:
             check_same_channels("signal", signal, self._nothing)
             check_same_channels("reference", reference, self._no_reference)
         elif len(signal):
-            self._start(signal[0].size, reference[0].size)
+            microphones, loudspeakers = signal[0].size, reference[0].size
+            size = microphones * loudspeakers * (200 * self._taps + 100 * self._pace)
+            require_memory(
+                size, "Cancelling this echo", "Pass fewer channels, or a shorter `tail`."
+            )
+            self._start(microphones, loudspeakers)
         if len(signal) or not self._is_running:
             self._nothing, self._no_reference = signal[:0].copy(), reference[:0].copy()
             self._is_running = len(signal) > 0

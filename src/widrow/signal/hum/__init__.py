@@ -1,5 +1,6 @@
 """Mains hum removal: `dehum` and `HumRemover`."""
 
+import math
 from collections import Counter
 from collections.abc import Callable
 from statistics import median
@@ -12,9 +13,17 @@ from widrow.errors import InputError, notify
 from widrow.io.samples import as_samples
 from widrow.jit import Bound
 from widrow.jit.math import Samples
+from widrow.memory import require_memory
 from widrow.settings import number, optional
 from widrow.signal import check_same_channels
-from widrow.signal.hum.detector import NYQUIST_MARGIN, HumDetector, count_harmonics, tolerance
+from widrow.signal.hum.detector import (
+    NYQUIST_MARGIN,
+    Detection,
+    HumDetector,
+    count_harmonics,
+    last_clear_harmonic,
+    tolerance,
+)
 from widrow.signal.hum.tracker import Tracker, track
 from widrow.threads import in_order
 
@@ -22,6 +31,8 @@ _rate = number("a number of Hz, above 0 and at most 1,000,000", lambda value: 0 
 _mains = optional(number("a number of Hz, from 10 to 1,000", lambda value: 10 <= value <= 1000))
 
 _OPENING_SECONDS = 10
+_USUAL_HARMONICS = 40
+_SURVEY_SECONDS = 8
 
 
 class Channel:
@@ -29,9 +40,10 @@ class Channel:
 
     def __init__(self, rate: float, nominals: list[float], delay: int) -> None:
         self._rate, self._second, self._delay = rate, int(rate), delay
-        self._search = HumDetector(rate, 2 * self._second, nominals)
+        self._detector = HumDetector(rate, 2 * self._second, nominals)
         self._tracker: Tracker | None = None
         self._track: Bound[None] | None = None
+        self._mains, self._next_survey = nominals[0], 0
         self._clearest = 0  # while the tracker is sure of this harmonic, the search can rest
         # Two whole seconds, then the one that is arriving.
         self._samples, self._hum = np.zeros(3 * self._second), np.zeros(3 * self._second)
@@ -75,39 +87,70 @@ class Channel:
         past = 2 * self._second
         self._samples[:past], self._hum[:past] = self._samples[-past:], self._hum[-past:]
         self._hum[past:] = 0
-        if self._count >= past and not (
-            self._tracker and self._tracker.gains[self._clearest] > 0.9
-        ):
-            self._detect(self._samples[:past], self._hum[:past])
+        if self._count >= past:
+            self._search(self._samples[:past], self._hum[:past])
         if frequency := self.frequency:
             self.seconds_at[round(frequency, 1)] += 1
 
-    def _detect(self, samples: Floats, hum: Floats) -> None:
-        tracker, detected = self._tracker, self._search.detect(samples)
-        if detected is None:
-            if not self.frequency:
-                self._tracker = self._track = None
+    def _search(self, samples: Floats, hum: Floats) -> None:
+        """Start a tracker if there is new hum, or if higher harmonics have come to stand out."""
+        tracker = self._tracker
+        if not (tracker and tracker.gains[self._clearest] > 0.9):
+            detected = self._detector.detect(_interpolated(samples))
+            if detected is None:
+                if not self.frequency:
+                    self._tracker = self._track = None
+                return
+            self._clearest, self._mains = detected.clearest, detected.mains
+            gap = abs(tracker.frequency - detected.frequency) if tracker else math.inf
+            if not (tracker and gap <= tolerance(self._mains) and tracker.gains[self._clearest]):
+                most = count_harmonics(self._rate, self._mains)
+                self._start_tracker(detected, min(most, _USUAL_HARMONICS), samples, hum)
+                self._next_survey = 0
+        if self._count >= self._next_survey:
+            self._survey(samples, hum)
+
+    def _survey(self, samples: Floats, hum: Floats) -> None:
+        """Each harmonic costs time, so the higher ones are tracked only as far as they show."""
+        self._next_survey = self._count + _SURVEY_SECONDS * self._second
+        tracker, most = self._tracker, count_harmonics(self._rate, self._mains)
+        if tracker and len(tracker.gains) < most:
+            last = last_clear_harmonic(_interpolated(samples), self._rate, tracker.frequency)
+            if last > len(tracker.gains):
+                detected = Detection(self._mains, tracker.frequency, self._clearest)
+                self._start_tracker(detected, min(last * 5 // 4, most), samples, hum)
+
+    def _start_tracker(
+        self, detected: Detection, harmonics: int, samples: Floats, hum: Floats
+    ) -> None:
+        unit, smooths = float(np.nanmax(samples) - np.nanmin(samples)), self._delay > 0
+        if not unit > 0:
             return
-        self._clearest = detected.clearest
-        is_near = tracker and abs(tracker.frequency - detected.frequency) <= tolerance(
-            detected.mains
-        )
-        if tracker and is_near and tracker.gains[detected.clearest]:
-            return
-        self._tracker = Tracker.start(
-            self._rate, detected, float(np.ptp(samples)), smooths=self._delay > 0
-        )
+        self._tracker = Tracker.start(self._rate, detected, harmonics, unit, smooths=smooths)
         self._track, caught_up = Bound(track, self._tracker), np.empty_like(hum)
         self._track(samples, caught_up)
         # The new tracker takes over once it has had a quarter of a second to settle.
         hum += np.clip(np.linspace(-1, 7, len(hum)), 0, 1) * (caught_up - hum)
 
 
+def _interpolated(samples: Floats) -> Floats:
+    """Return the samples with straight lines across their gaps."""
+    if not np.isnan(samples.sum()):
+        return samples
+    known = np.flatnonzero(~np.isnan(samples))
+    return (
+        np.interp(np.arange(len(samples)), known, samples[known])
+        if len(known)
+        else np.zeros(len(samples))
+    )
+
+
 def dehum(signal: Any, rate: float, *, mains: float | None = None) -> Samples:
     """Return `signal`, samples or samples × channels, without mains hum and its harmonics.
 
     It finds hum near 50 or 60 Hz, or near `mains`, and follows its drift. A signal with no hum
-    comes back as it is. Single precision is kept, and anything else becomes double.
+    comes back as it is. NaN marks a gap, and stays. Single precision is kept, and anything else
+    becomes double.
 
     >>> t = np.arange(5000) / 500
     >>> wave = np.sin(2 * np.pi * 7 * t)
@@ -163,14 +206,18 @@ class HumRemover:
 
     def _accept(self, block: Any) -> Samples:
         """Check a block. The first that has samples settles the number of channels."""
-        samples = as_samples("signal", block, real=True)
+        samples = as_samples("signal", block, real=True, gaps=True)
         if self._is_running and not len(samples):
             return self._nothing
         if self._is_running:
             check_same_channels("signal", samples, self._nothing)
         self._nothing = samples[:0].copy()
         if len(samples) and not self._is_running:
-            self._channels = [self._new_channel() for _ in range(samples[0].size)]
+            count = samples[0].size  # each keeps 3 s of samples and of hum, in double precision
+            require_memory(
+                60 * self._rate * count, f"Cleaning {count:,} channels", "Pass fewer at a time."
+            )
+            self._channels = [self._new_channel() for _ in range(count)]
             self._is_running = True
         return samples
 

@@ -3,6 +3,7 @@
     score(f) = Σ max(0, L(k·f) − 3 − 10/√n)        over harmonics k = 1 … 8
 
 L is a line's height in dB above the median of its surroundings, averaged over n frames.
+Sharp pulses are weak there, so hum is also found where most of harmonics 9 to 29 stand out.
 """
 
 from typing import NamedTuple
@@ -15,6 +16,7 @@ NYQUIST_MARGIN = 2.0
 """In Hz. A harmonic any closer to half the rate can't be told from its mirror image."""
 
 _SCORED_HARMONICS = 8
+_HIGHER_HARMONICS = np.arange(9, 30)
 _MEMORY = 8  # frames
 
 
@@ -31,7 +33,25 @@ def tolerance(mains: float) -> float:
 
 
 def count_harmonics(rate: float, mains: float) -> int:
-    return min(int((rate / 2 - NYQUIST_MARGIN) / mains), 40)
+    """Return how many lie below half the rate."""
+    return int((rate / 2 - NYQUIST_MARGIN) / mains)
+
+
+def last_clear_harmonic(samples: Floats, rate: float, frequency: float) -> int:
+    """Return the highest harmonic that stands out, alone or with its neighbours, or 0.
+
+    In frames of 12 cycles, each harmonic's log power is compared with that halfway to the next.
+    """
+    length = round(12 * rate / frequency)
+    frames = np.lib.stride_tricks.sliding_window_view(samples - samples.mean(), length)
+    size, window = 2 << length.bit_length(), np.hanning(length) / (np.ptp(samples) or 1)
+    spectra = np.abs(np.fft.rfft(frames[:: length * 2 // 3] * window, size))
+    halves = np.arange(1, 2 * count_harmonics(rate, frequency) + 2) * (frequency / 2 * size / rate)
+    levels = spectra[:, np.minimum(np.rint(halves).astype(int), size // 2)]
+    levels = 20 * np.log10(levels + 3e-5 * length / 8).mean(axis=0)
+    heights = levels[1::2] - (levels[:-1:2] + levels[2::2]) / 2
+    is_clear = (heights > 10) | (np.convolve(heights, np.full(8, 1 / 8))[: len(heights)] > 3.5)
+    return int(np.flatnonzero(is_clear).max(initial=-1)) + 1
 
 
 class HumDetector:
@@ -54,6 +74,14 @@ class HumDetector:
         self._surroundings = self._bins(around * bins_per_hz)
         ends = self._frequencies[:, None, [0, 0, -1, -1]] * k[:, None]
         self._flanks = self._bins((ends + np.array([-1, -0.3, 0.3, 1])) * bins_per_hz)
+        self._fine = np.array([m + tolerance(m) * np.linspace(-1, 1, 101) for m in nominals])
+        is_held = count_harmonics(rate, self._fine.max()) >= _HIGHER_HARMONICS[-1]
+        self._comb = (
+            self._bins(self._fine[..., None] * _HIGHER_HARMONICS * bins_per_hz)
+            if is_held
+            else np.zeros(0, np.int64)
+        )
+        """Nominals × frequencies × the higher harmonics, if the rate holds them."""
         self._heights = np.zeros(self._lines.shape)
         self._frames = 0
 
@@ -80,9 +108,21 @@ class HumDetector:
         scores = evidence.sum(axis=1) * is_hum
         which, place = divmod(int(scores.argmax()), scores.shape[1])
         if not is_hum[which, place]:
-            return None
+            return self._detect_pulses(spectrum + least)
         clearest = int(evidence[which, :, place].argmax())
         return Detection(self._nominals[which], float(self._frequencies[which, place]), clearest)
+
+    def _detect_pulses(self, spectrum: Floats) -> Detection | None:
+        if not self._comb.size:
+            return None
+        lines = spectrum[self._comb]
+        heights = lines / np.sort(lines, axis=1)[:, lines.shape[1] // 4, None]
+        scores = np.sort(heights, axis=2)[..., heights.shape[2] // 4]  # three in four are higher
+        which, place = divmod(int(scores.argmax()), scores.shape[1])
+        if scores[which, place] < 3:
+            return None
+        frequency, clearest = self._fine[which, place], heights[which, place].argmax()
+        return Detection(self._nominals[which], frequency, int(_HIGHER_HARMONICS[clearest]) - 1)
 
     def _bins(self, places: Floats) -> Integers:
         """Round to bins, and mirror those past half the rate."""

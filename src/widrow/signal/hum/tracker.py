@@ -16,9 +16,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from widrow.arrays import Floats, Integers
-from widrow.jit import Record, inline, kernel
+from widrow.jit import Record, elements, inline, kernel
 from widrow.jit.math import squared
-from widrow.signal.hum.detector import Detection, count_harmonics, tolerance
+from widrow.signal.hum.detector import Detection, tolerance
 from widrow.signal.trend import TrendKalman
 
 Complexes = NDArray[np.complex128]
@@ -147,13 +147,19 @@ class Tracker(Record):
     steady: Floats
     """For how many seconds the innovation has kept its direction."""
     age: Floats
-    filled: Integers
+    counts: Integers
+    filled, missing, missing_before = elements("counts", 3)
+    """The samples in the window, and the gaps in its newer and its older hop."""
+    held: Floats
+    """The last sample less its hum, from which a gap is filled."""
     _noise: Floats
     _goal: Complexes
 
     @classmethod
-    def start(cls, rate: float, detected: Detection, unit: float, *, smooths: bool) -> Self:
-        frequency, harmonics = detected.frequency, count_harmonics(rate, detected.mains)
+    def start(
+        cls, rate: float, detected: Detection, harmonics: int, unit: float, *, smooths: bool
+    ) -> Self:
+        frequency = detected.frequency
         hop = round(max(2, round(0.04 * frequency)) * rate / frequency)
         lag = int(_SMOOTHER_LAG * rate / hop) if smooths else 0
         phase = TrendKalman.zeros(1, lag, float)
@@ -176,7 +182,8 @@ class Tracker(Record):
             spread=np.zeros(harmonics),
             steady=np.zeros(harmonics),
             age=np.zeros(1),
-            filled=np.zeros(1, np.int64),
+            counts=np.zeros(3, np.int64),
+            held=np.zeros(1),
             _noise=np.zeros(harmonics),
             _goal=np.zeros(harmonics, complex),
         )
@@ -196,7 +203,14 @@ class Tracker(Record):
             a.time_update(k, T, math.exp(-T / 5))
             power += squared(z[k])
             self.gains[k] = 0.0
-        if _SILENCE < power < 1 / _SILENCE:
+        is_gap = 2 * (self.missing + self.missing_before) > len(self.forecast.hum)
+        self.missing, self.missing_before = 0, self.missing
+        if is_gap:  # the filters coast, and grow less sure
+            phase.slope_variance[0] += _FREQUENCY_NOISE * T
+            for k in range(len(z)):
+                a.slope_variance[k] += _SLOPE_NOISE * T * squared(a.value[k])
+                self.gains[k] = _wiener_gain(a.value[k], a.variance[k])
+        elif _SILENCE < power < 1 / _SILENCE:
             self.age[0] += T
             phase.slope_variance[0] += _FREQUENCY_NOISE * T
             for k in range(len(z)):
@@ -282,10 +296,15 @@ def track(tracker: Tracker, samples: Floats, hum: Floats) -> None:
     `hum` ends where `samples` does, and may start earlier. A tracker with a lag goes back over it.
     """
     recent, unit, lag = tracker.goertzel.recent, tracker.unit, tracker.phase.past.shape[1]
-    hop, filled, first = len(recent) // 2, tracker.filled[0], len(hum) - len(samples)
+    hop, filled, first = len(recent) // 2, tracker.filled, len(hum) - len(samples)
     for n in range(len(samples)):
-        recent[filled] = samples[n] / unit
-        hum[first + n] = tracker.forecast.hum[max(filled - hop, 0)] * unit
+        forecast = tracker.forecast.hum[max(filled - hop, 0)]
+        recent[filled], hum[first + n] = samples[n] / unit, forecast * unit
+        if math.isnan(samples[n]):
+            recent[filled] = forecast + tracker.held[0]
+            tracker.missing += 1
+        else:
+            tracker.held[0] = recent[filled] - forecast
         filled += 1
         if filled < 2 * hop:
             continue
@@ -298,4 +317,4 @@ def track(tracker: Tracker, samples: Floats, hum: Floats) -> None:
             start = first + n + 1 - (lag + 2) * hop
             for j in range(max(-start, 0), hop):
                 hum[start + j] = tracker.smoothed.hum[j] * unit
-    tracker.filled[0] = filled
+    tracker.filled = filled
