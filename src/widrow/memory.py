@@ -3,7 +3,8 @@
 import math
 import os
 import re
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from widrow.errors import InputError
@@ -19,6 +20,21 @@ def require_memory(size: float, what: str, remedy: str) -> None:
             f"{what} needs about {_in_words(size)} of memory, and {_in_words(free)} is available."
             f" {remedy}"
         )
+
+
+@contextmanager
+def explaining_memory(what: str, remedy: str) -> Iterator[None]:
+    """The net under `require_memory`: turn a failed allocation into an error that gives sizes."""
+    try:
+        yield
+    except MemoryError as error:
+        shape, dtype = getattr(error, "shape", None), getattr(error, "dtype", None)  # NumPy's
+        held = _figures("/proc/self/status").get("VmSize", 0)
+        limit = held + available_memory()
+        least = max(held + (math.prod(shape) * dtype.itemsize if shape and dtype else 0), limit)
+        sizes = f"over {_in_words(least)} of memory, and this process may have {_in_words(limit)}"
+        problem = f"{what} needs {sizes if math.isfinite(limit) else 'more memory than there is'}."
+        raise InputError(f"{problem} {remedy}") from None
 
 
 def available_memory() -> float:

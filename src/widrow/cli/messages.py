@@ -17,6 +17,7 @@ from widrow.cli.flags import app
 from widrow.cli.signals import Interrupted
 from widrow.display import printable
 from widrow.errors import DivergenceError, InputError, Notice, SkippedRows
+from widrow.memory import explaining_memory
 
 if TYPE_CHECKING:
     from widrow.io.block import Block
@@ -62,8 +63,9 @@ def reporting() -> Iterator[None]:
     warnings.simplefilter("ignore", SkippedRows)  # it is per block; commands count the whole file
     warnings.showwarning = show
     try:
-        yield
-    except (InputError, OSError, Failure, MemoryError, Interrupted) as error:
+        with explaining_memory("This", "Use fewer columns, or fewer rows at once."):
+            yield
+    except (InputError, OSError, Failure, Interrupted) as error:
         code, message = _ending(error)
         say(message)
         for note in _notes(error):
@@ -96,8 +98,6 @@ def _ending(error: BaseException) -> tuple[int, str]:
     if isinstance(error, OSError):
         where = f"{error.filename}: " if error.filename else ""
         return 2, f"Error: {where}{error.strerror or error}."
-    if isinstance(error, MemoryError):
-        return 1, "Error: There is not enough memory. Use fewer columns, or fewer rows at once."
     return 2 if isinstance(error, InputError) else 1, f"Error: {error}"
 
 

@@ -22,6 +22,7 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from widrow.errors import InputError, notify
+from widrow.memory import require_memory
 
 _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
     b"\x1f\x8b": gzip.open,
@@ -38,6 +39,7 @@ _TABLE_NAME = re.compile(
     r"|(?<!readme)(?<!licen[cs]e)\.txt|[/\\][^./\\]*\d[^./\\]*)(?:\.(?:gz|bz2|xz|zst|zip))?$",
     re.IGNORECASE,
 )
+_PART, _UNPACK = 1 << 24, "Its index is at its end, so save it as a plain file, and name that."
 _DAMAGE = (EOFError, OSError, lzma.LZMAError, zlib.error, zipfile.BadZipFile, RuntimeError)
 
 
@@ -157,7 +159,12 @@ class Input:
         """Return the contents for a format whose index is at its end. A pipe is read whole."""
         if self.stream is not self.file or self.size is None:
             with self._reading():
-                self.stream, self.size = io.BytesIO(self.stream.read()), None
+                whole = io.BytesIO()
+                while part := self.stream.read(_PART):
+                    require_memory(whole.tell() / 4, f"Reading the rest of {self.name}", _UNPACK)
+                    whole.write(part)
+            whole.seek(0)
+            self.stream, self.size = whole, None
         return self.stream
 
     def is_ready(self, seconds: float) -> bool:
