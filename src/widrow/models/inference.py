@@ -1,5 +1,6 @@
 """A state's estimates with their errors, and intervals for its predictions."""
 
+import copy
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -129,6 +130,19 @@ def _log_likelihood(state: State, covariance: Covariance, rows: float) -> float:
         is_fit = residuals.fit_rows == state.learner.rows[0]
         return float(residuals.log_likelihood) if is_fit else math.nan
     return float(-stats.rss / 2)  # a fit under log loss leaves the deviance there
+
+
+def summarize_used(state: State, estimates: Floats, outputs: Any, title: str) -> Summary:
+    """As `summarize`, for a matrix so wide that only the columns with a weight are named."""
+    used = np.flatnonzero(np.atleast_2d(estimates)[:, 1:].any(axis=0))
+    narrow = copy.copy(state)
+    narrow.columns = state.columns.copy()
+    narrow.columns.widen(len(used))
+    summary = summarize(narrow, estimates[..., np.append(0, 1 + used)], outputs, title)
+    names = ["(bias)"] * state.columns.options.intercept + [f"x{j}" for j in used.tolist()]
+    remark = f"Of {state.columns.features:,} features, those with a weight of 0 are not listed."
+    places = {name: [k] for k, name in enumerate(names)}
+    return replace(summary, names=names, _by_column=places, _remark=f"{remark} {summary._remark}")
 
 
 def remark_on(state: State, title: str) -> Summary:

@@ -17,6 +17,7 @@ from widrow.features.options import Options
 from widrow.features.report import named_features
 from widrow.features.terms import Bag, Indicator
 from widrow.jit import Record
+from widrow.memory import require_memory
 from widrow.models.base import Header
 from widrow.models.labels import Labels
 from widrow.models.metrics import ClassScorer, RegressionScorer, Scorer
@@ -30,6 +31,7 @@ from widrow.rules.registry import parse_rule, spelled
 from widrow.settings import brief
 
 _WORDS_PER_ROW = 128
+_NARROW, _SMALLER = 1024, "Drop the empty columns, or hash them into fewer."
 
 
 @dataclass
@@ -104,6 +106,7 @@ class State:
     def resize(self, *, shares: bool = True) -> None:
         """Move to fresh arrays that fit the columns and labels. What is new starts untouched."""
         old = self.arrays()
+        require_memory(_size(old), "A working copy of the model", _SMALLER)
         self._build()
         for name, array in self.arrays().items():
             is_same = name.startswith("learner.") and array.shape == old[name].shape
@@ -191,7 +194,7 @@ class State:
     def _build(self) -> None:
         options, labels = self.columns.options, self.labels
         self.columns.check_size(labels.outputs if labels else 1)
-        self.learner: Learner = self.rule.start(self.problem())
+        self.learner: Learner = _started(self.rule, self.problem())
         self.means = Means.start(self.columns.numeric_count * options.imputes)
         width = 1 + self.learner.dense_width if self.rule.shard_solver() else 0
         self.residuals = Residuals.start(width, is_robust=options.is_robust)
@@ -199,6 +202,23 @@ class State:
         if labels:
             odds, joint = self.learner.loss.log_odds, self.learner.joint
             self.head = ClassScorer.start(len(labels.places), labels.is_alone, odds, joint)
+
+
+def _started(rule: Rule, problem: Problem) -> Learner:
+    """Start a learner. If a wide one doesn't fit, scale up a narrow one to say what it needs."""
+    try:
+        return rule.start(problem)
+    except MemoryError:
+        if problem.features < 100 * _NARROW:
+            raise
+    narrow = rule.start(replace(problem, features=_NARROW, start=None))
+    size = _size(learned_arrays(narrow, "")) * problem.features / _NARROW
+    require_memory(2 * size, f"A model of {problem.features:,} features, with its copy,", _SMALLER)
+    raise MemoryError
+
+
+def _size(arrays: dict[str, NDArray[Any]]) -> int:
+    return sum(array.nbytes for array in arrays.values())
 
 
 def arranged_start(columns: Columns, outputs: int) -> Floats | None:

@@ -25,6 +25,7 @@ from widrow.features.report import feature_names, features_by_input, named_featu
 from widrow.features.terms import UNLIMITED
 from widrow.io.objects import as_column, as_row, as_table, check_pairing
 from widrow.io.table import Column, Table, position_names
+from widrow.memory import explaining_memory
 from widrow.models import merge as merging
 from widrow.models import parts
 from widrow.models.base import BaseModel, Header
@@ -53,6 +54,10 @@ WIDE = 200
 DENSE_ROOM = 2_000
 """The features that levels may fill, under a chosen rule that pays for each at every row."""
 _PROBE = 100
+MOST_NAMED = 1 << 20
+"""Past this many columns of a matrix, a summary lists only the weights that are not 0."""
+
+_explaining_memory = explaining_memory("This call", "Use fewer features, or fewer rows at once.")
 
 
 class Outcome(NamedTuple):
@@ -83,6 +88,7 @@ class Model(BaseModel[State]):
         self._single_row: SingleRowPath | None = None
         self._scratch_lock = threading.Lock()  # reading writes to scratch arrays
 
+    @_explaining_memory
     def learn(self, X: Any, y: Any, *, sample_weight: Any = None, history: bool = False) -> Run:
         """Predict each row and then learn it, in order, going on from the present state.
 
@@ -110,6 +116,7 @@ class Model(BaseModel[State]):
         self._skipped += len(refused)
         return Run(metrics=metrics, skipped=len(refused), skipped_by_column=gaps, **per_row)
 
+    @_explaining_memory
     def fit(
         self,
         X: Any,
@@ -163,18 +170,21 @@ class Model(BaseModel[State]):
         feed, answers = self._answer(X)
         return self._predictions(feed.state, answers)
 
+    @_explaining_memory
     def summary(self) -> "Summary":
         """Return the bias and weights, with their errors if the rule has valid ones."""
-        from widrow.models.inference import remark_on, summarize  # SciPy is slow to import
+        from widrow.models import inference  # SciPy is slow to import
 
         if not (self._state and self.rows_seen):
             raise InputError("The model has learned no rows, so there is nothing to summarise.")
         if not isinstance(self._state.learner, LinearLearner):
             with self._scratch_lock:
-                return remark_on(self._state, self._title())
+                return inference.remark_on(self._state, self._title())
         with self._scratch_lock:
             estimates, count = self._presented(self._state), len(self._state.learner.origin)
             outputs = self._by_class(self._state, np.arange(count, dtype=float))
+            is_vast = self._state.columns.matrix_width > MOST_NAMED
+            summarize = inference.summarize_used if is_vast else inference.summarize
             return summarize(self._state, estimates, outputs, self._title())
 
     def save(self, path: str | os.PathLike[str], *, keep_rows: bool = True) -> None:
@@ -327,6 +337,7 @@ class Model(BaseModel[State]):
         """Turn outputs × coefficients into what the user sees."""
         raise NotImplementedError
 
+    @_explaining_memory
     def _coefficients(self) -> Floats:
         if self._state:
             with self._scratch_lock:
@@ -428,6 +439,7 @@ class Model(BaseModel[State]):
         term = self._state.columns.categories.get(name) if self._state else None
         return [level for level in term.levels if level not in (MISSING, OTHER)] if term else []
 
+    @_explaining_memory
     def _answer(self, X: Any) -> tuple[EncodedBatch, Floats]:
         table = as_table(X)
         state = self._state or self._new_state(table)

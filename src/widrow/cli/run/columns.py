@@ -9,7 +9,6 @@ import numpy as np
 
 from widrow.cli.messages import say
 from widrow.errors import InputError, quoted
-from widrow.features.report import named_features
 from widrow.io.block import SAMPLE_ROWS
 from widrow.io.reader import Known, Reader
 from widrow.io.table import Coded, Table, as_coded, coded_from, is_number
@@ -28,13 +27,8 @@ def kinds_for(model: Model) -> dict[str, Kind]:
 
 def known_to(model: Model, notes: Notes) -> Known:
     """Return what a saved model has settled about the columns of its files."""
-    uses, state = {} if takes_matrix(model) else model.input_columns, model._state
-    names = [name for name, _ in named_features(state.columns)] if state and uses else []
-    levels = {
-        column: [name[len(column) + 1 :] for name in names if name.startswith(f"{column}=")]
-        for column in uses
-        if uses[column] == "categorical"
-    }
+    uses = {} if takes_matrix(model) else model.input_columns
+    levels = {name: model._levels(name) for name in uses if uses[name] == "categorical"}
     exact = [name for name in uses if name not in levels]
     return Known(levels, exact, notes.units or {}, has_dates="date" in uses.values())
 

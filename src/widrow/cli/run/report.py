@@ -20,7 +20,7 @@ from widrow.models.filter import Filter
 from widrow.models.regressor import Regressor
 from widrow.models.rolling import History, Plan
 from widrow.models.run import Run
-from widrow.models.tabular import Model
+from widrow.models.tabular import MOST_NAMED, Model
 from widrow.settings import brief
 
 METRICS = {
@@ -50,7 +50,13 @@ def as_json(model: Model) -> str:
     if isinstance(model, Classifier):
         report["classes"] = model.classes.tolist()
     report["bias"] = report["weights"] = None
-    if (weights := getattr(model, "weights", None)) is not None:
+    if model._state and model._state.columns.matrix_width > MOST_NAMED and model.rows_seen:
+        used, first = model.summary(), int(model.settings["intercept"])
+        report["bias"] = np.asarray(model.bias).tolist()
+        report["weights"] = dict(
+            zip(used.names[first:], used.estimates.T[first:].tolist(), strict=True)
+        )
+    elif (weights := getattr(model, "weights", None)) is not None:
         names = [name for name, _ in named_features(model._state.columns)] if model._state else []
         report["bias"] = np.asarray(model.bias).tolist()
         report["weights"] = dict(zip(names, weights.T[: len(names)].tolist(), strict=False))
