@@ -13,10 +13,14 @@ _SMALL = 50_000_000
 """Fewer bytes than this are not worth asking the system about."""
 
 
+class NotEnoughMemory(InputError):
+    """The input is sound, and would work with more memory."""
+
+
 def require_memory(size: float, what: str, remedy: str) -> None:
     """Raise unless `size` more bytes can be had. `what` and `remedy` begin and end the message."""
     if size > _SMALL and size > (free := available_memory()):
-        raise InputError(
+        raise NotEnoughMemory(
             f"{what} needs about {_in_words(size)} of memory, and {_in_words(free)} is available."
             f" {remedy}"
         )
@@ -34,7 +38,7 @@ def explaining_memory(what: str, remedy: str) -> Iterator[None]:
         least = max(held + (math.prod(shape) * dtype.itemsize if shape and dtype else 0), limit)
         sizes = f"over {_in_words(least)} of memory, and this process may have {_in_words(limit)}"
         problem = f"{what} needs {sizes if math.isfinite(limit) else 'more memory than there is'}."
-        raise InputError(f"{problem} {remedy}") from None
+        raise NotEnoughMemory(f"{problem} {remedy}") from None
 
 
 def available_memory() -> float:

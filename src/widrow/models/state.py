@@ -51,6 +51,7 @@ class State:
     """As in `Problem`."""
 
     def __post_init__(self) -> None:
+        self._started_as: tuple[Rule, Problem] | None = None
         self._build()
 
     def copy(self, *, for_one_row: bool = False) -> "State":
@@ -59,6 +60,7 @@ class State:
         twin = copy.copy(self)
         twin.columns = self.columns.copy()
         twin.labels = self.labels and replace(self.labels, places=list(self.labels.places))
+        twin._started_as = None
         twin.resize(shares=for_one_row)
         return twin
 
@@ -104,16 +106,15 @@ class State:
         return state
 
     def resize(self, *, shares: bool = True) -> None:
-        """Move to fresh arrays that fit the columns and labels. What is new starts untouched."""
+        """Move to arrays that fit the columns and labels. What is new starts untouched."""
         old = self.arrays()
-        require_memory(_size(old), "A working copy of the model", _SMALLER)
         self._build()
         for name, array in self.arrays().items():
             is_same = name.startswith("learner.") and array.shape == old[name].shape
             if shares and is_same and self.columns.space.is_raw:
                 path, _, last = name.rpartition(".")
                 setattr(attrgetter(path)(self), last, old[name])
-            else:
+            elif array is not old[name]:
                 common = tuple(map(slice, np.minimum(array.shape, old[name].shape)))
                 array[common] = old[name][common]
 
@@ -194,7 +195,12 @@ class State:
     def _build(self) -> None:
         options, labels = self.columns.options, self.labels
         self.columns.check_size(labels.outputs if labels else 1)
-        self.learner: Learner = _started(self.rule, self.problem())
+        problem = self.problem()
+        if (wanted := (self.rule, replace(problem, start=None))) != self._started_as:
+            if hasattr(self, "learner"):
+                require_memory(_size(self.arrays()), "A working copy of the model", _SMALLER)
+            self.learner: Learner = _started(self.rule, problem)
+            self._started_as = wanted
         self.means = Means.start(self.columns.numeric_count * options.imputes)
         width = 1 + self.learner.dense_width if self.rule.shard_solver() else 0
         self.residuals = Residuals.start(width, is_robust=options.is_robust)

@@ -257,6 +257,7 @@ class Model(BaseModel[State]):
         return parts.layers(self._state, self._by_class)
 
     @property
+    @_explaining_memory
     def feature_names(self) -> list[str]:
         return feature_names(self._state.columns) if self._state else []
 

@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 
 from widrow.errors import InputError
+from widrow.memory import NotEnoughMemory, explaining_memory, require_memory
 from widrow.persist.atomic import replacing
 from widrow.persist.migrate import VERSION, migrated
 from widrow.persist.schema import Arrays
 
+_MORE_MEMORY = "Open it where there is more."
 _PICKLE = "a pickle, which could run code"
 LARGEST_FILE, LARGEST_HEADER = 4_000_000_000, 400_000_000
 """In bytes, once any compression is undone."""
@@ -36,6 +38,8 @@ def read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], Arrays]:
     """Return a model's header and arrays, as the present version has them."""
     with _opened(path) as archive:
         header = _header(archive, path)
+        unpacked = sum(entry.file_size for entry in archive.zip.infolist())
+        require_memory(2 * unpacked, f"Opening {path}", _MORE_MEMORY)
         arrays = {name: archive[name] for name in archive.files if name != "header"}
     with as_damage(path):
         return migrated(header, arrays)
@@ -45,15 +49,11 @@ def read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], Arrays]:
 def as_damage(path: str | os.PathLike[str]) -> Iterator[None]:
     """Report what goes wrong in making sense of a file's contents as damage to the file."""
     try:
-        yield
-    except (
-        LookupError,
-        TypeError,
-        ValueError,
-        AttributeError,
-        ArithmeticError,
-        MemoryError,
-    ) as error:
+        with explaining_memory(f"Opening {path}", _MORE_MEMORY):
+            yield
+    except NotEnoughMemory:
+        raise
+    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
         reason = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
         raise InputError(f"{path} is damaged: {reason}. Restore it from a copy.") from None
 
