@@ -49,19 +49,18 @@ def predict(
     model = load_for_tables(model_file)
     if not model.rows_seen:
         raise InputError(f"{model_file} has learned no rows, so it has nothing to predict with.")
-    kinds, unanswered = kinds_for(model), 0
-    names, row_filter = list(kinds), RowFilter(on_error == flags.Policy.skip)
-    reader = Reader(files, next(iter(names), None), dialect, "Fix the cell.", is_live=True)
+    wanted = "x0" if takes_matrix(model) else next(iter(model.input_columns), None)
+    row_filter, unanswered = RowFilter(on_error == flags.Policy.skip), 0
+    reader = Reader(files, wanted, dialect, "Fix the cell.", is_live=True)
     with reader, writing(output) as write:
-        if sparse := reader.sparse_target is not None and takes_matrix(model):
-            kinds = {}
-        elif names and names == position_names(len(reader.kinds)) and names[0] not in reader.kinds:
+        sparse = reader.sparse_target is not None and takes_matrix(model)
+        names = list(kinds := {} if sparse else kinds_for(model))
+        if names and names == position_names(len(reader.kinds)) and names[0] not in reader.kinds:
             say("Note: The model learned from an array, so it takes the columns in their order.")
             kinds = dict(zip(reader.kinds, kinds.values(), strict=True))
         known = known_to(model, read_notes(model_file))
-        with tracking(
-            reader.blocks(kinds, row_filter, known, sparse=sparse), "Predicting"
-        ) as blocks:
+        blocks = reader.blocks(kinds, row_filter, known, sparse=sparse)
+        with tracking(blocks, "Predicting") as blocks:
             for block in blocks:
                 with within(block):
                     X = block.table
