@@ -296,13 +296,9 @@ class Reader:
 
     def _again(self, paths: list[str], kinds: dict[str, Kind]) -> Iterator[Block]:
         """Read ahead, through files of its own. Errors are left for the reading that follows."""
-        for path in paths if self._can_read_again else ():
+        for path in paths if self.can_be_read_again else ():
             with suppress(InputError), ExitStack() as stack:
                 yield from self._one_file(self._open(path, stack), path, kinds, False)
-
-    @property
-    def _can_read_again(self) -> bool:
-        return "-" not in self._paths and None not in self._sizes
 
     def _with_date_orders(self, blocks: Iterator[Block], known: Known) -> Iterator[Block]:
         """Tell each column of dates its order of day and month, which later rows may settle."""
@@ -333,7 +329,7 @@ class Reader:
             for name in [name for name in block.table.columns if _is_date_text(block, name)]:
                 if narrow(name, block) and name not in searched:
                     searched.add(name)
-                    is_piped = not (self._can_read_again or known.has_dates)
+                    is_piped = not (self.can_be_read_again or known.has_dates)
                     for later in (
                         waiting(name) if is_piped else self._again(self._paths, {name: "date"})
                     ):

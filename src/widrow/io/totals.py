@@ -170,7 +170,10 @@ class _Finder:
     def _begins_with_total(self, block: Block, numbers: Floats) -> bool:
         """Whether the first row is far larger than the next ones, and is the sum of all others."""
         first, rest = numbers[:, 0], numbers[:, 1:]
-        if rest.shape[1] < 3 or not (np.abs(first) > 2 * np.fmax.reduce(np.abs(rest), 1)).any():
+        if rest.shape[1] < 3:
+            return False
+        least = np.fmax(2 * np.fmax.reduce(np.abs(rest), 1), 0.9 * np.abs(np.nansum(rest, 1)))
+        if not (np.abs(first) > least).any():
             return False
         others = _Finder(self._names, self._again)
         others._add(rest)

@@ -60,7 +60,7 @@ class Observations:
             for name in wanted:
                 if name not in names:
                     raise located(no_such_column(name, names), file.name)
-                if file.kinds[name] == "date":
+                if file.kinds[name] == "date" and not file.types[name].is_numeric:
                     raise InputError("It holds dates. Give them as numbers.", column=name)
             by = list(map(file.find, by))
             _say_roles(right, [*left.variables, *by], names)
