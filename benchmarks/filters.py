@@ -102,6 +102,14 @@ def against_liquid(taps: int, rule: Any, count: int) -> Race:
     return Race(work, "liquid-dsp `eqlms`", ours.seconds, seconds, limit, count)
 
 
+def against_nlms(taps: int, count: int) -> Race:
+    """The default runs two filters, so its peer is one of them."""
+    x, d = signal(taps, count)
+    ours, theirs = race(*(partial(learned, taps, rule, x, d) for rule in (None, wd.NLMS())))
+    work, limit = f"default filter, {taps:,} taps", multiplying(4 * count * taps)
+    return Race(work, "widrow's `NLMS`", ours.seconds, theirs.seconds, limit, count)
+
+
 def races(scale: int) -> Iterator[Race]:
     for against in [against_python] + [against_liquid] * bool(liquid.LIBRARY):
         for taps in 32, 256, 1024:
@@ -109,12 +117,15 @@ def races(scale: int) -> Iterator[Race]:
             yield against(taps, wd.NLMS(), SAMPLES * scale)
     for taps in 8, 32:
         yield against_python(taps, wd.RLS(forgetting=0.99), SAMPLES * scale)
+    for taps in 32, 1024:
+        yield against_nlms(taps, SAMPLES * scale)
 
 
 def rule_costs() -> Iterator[list[str]]:
     """Yield each kind of filter's time for a sample, at three lengths."""
     x, d = signal(1, 100_000)
-    for text in "NLMS()", "PNLMS()", "AffineProjection()", "BlockLMS(1e-4)", "FrequencyLMS()":
+    texts = "Auto()", "NLMS()", "PNLMS()", "AffineProjection()", "BlockLMS(1e-4)", "FrequencyLMS()"
+    for text in texts:
         times = race(*(partial(learned, taps, text, x, d) for taps in (32, 256, 4096)), rounds=3)
         yield [f"`{text}`", *(f"{timed.seconds / len(x) * 1e9:,.0f}" for timed in times)]
 

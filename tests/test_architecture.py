@@ -1,9 +1,11 @@
 """What docs/architecture.md says of the code holds."""
 
 import ast
+import builtins
 import importlib
 import re
 import textwrap
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import numpy as np
@@ -16,17 +18,59 @@ from widrow.features.kinds import KINDS
 PAGE = (Path(__file__).parents[1] / "docs" / "architecture.md").read_text(encoding="utf-8")
 
 
-def test_imports_point_up_the_layout():
-    rows = re.findall(r"^\| (`.*?) \|", PAGE, re.MULTILINE)
-    order = [name for row in rows for name in re.findall(r"`(\w+)", row)]
-    package, imports = Path(wd.__file__).parent, set()
-    for path in package.rglob("*.py"):
-        part = path.relative_to(package).parts[0].removesuffix(".py")
+def imports():
+    """Return each module's imports from the package, lazy ones and those for types included."""
+    package, found = Path(wd.__file__).parent, {}
+    paths = {
+        ".".join(path.relative_to(package).with_suffix("").parts).removesuffix(".__init__"): path
+        for path in package.rglob("*.py")
+    }
+    for module, path in paths.items():
+        found[module] = set()
         for node in ast.walk(ast.parse(path.read_bytes())):
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("widrow."):
-                imports.add((part, node.module.split(".")[1]))
-    assert ("models", "rules") in imports
-    assert [(a, b) for a, b in imports if a[0] != "_" and order.index(a) < order.index(b)] == []
+            if isinstance(node, ast.ImportFrom) and f"{node.module}.".startswith("widrow."):
+                source = node.module.removeprefix("widrow").lstrip(".")
+                names = (f"{source}.{alias.name}".lstrip(".") for alias in node.names)
+                found[module] |= {name if name in paths else source for name in names} - {""}
+    return found
+
+
+def test_imports_point_up_the_layout():
+    layout = PAGE.partition("## Layout")[2].partition("\n## ")[0]
+    rows = re.findall(r"^\| (`.*?) \|", layout, re.MULTILINE)
+    levels = {
+        name.replace("/", "."): k
+        for k, row in enumerate(rows)
+        for name in re.findall(r"`([\w/]+?)/?`", row)
+    }
+
+    def level(module):
+        return levels[module] if module in levels else level(module[: module.rindex(".")])
+
+    pairs = [(a, b) for a, others in imports().items() for b in others if a[0] != "_"]
+    assert ("rules.sgd.lms", "rules.core.learner") in pairs
+    assert [(a, b) for a, b in pairs if level(a) < level(b)] == []
+
+
+def test_no_module_imports_itself_through_others():
+    graph = imports()
+    assert len(list(TopologicalSorter(graph).static_order())) == len(graph)
+
+
+def test_the_page_names_only_classes_and_files_that_exist():
+    package, prose = Path(wd.__file__).parent, re.sub("```.*?```", "", PAGE, flags=re.DOTALL)
+    words = {
+        word
+        for path in package.rglob("*.py")
+        for word in re.findall(r"\w+", path.read_text("utf-8"))
+    }
+    assert set(re.findall(r"`([A-Z][a-z]+(?:[A-Z][a-z]*)*)`", prose)) <= words | set(dir(builtins))
+    table = prose.partition("## What is public")[0]
+    assert [
+        name
+        for name in re.findall(r"`(\S+/\S+\.py)`", table)
+        if not (package / "rules" / name).exists()
+    ] == []
 
 
 def test_the_example_rule_is_its_equation(tmp_path, monkeypatch):

@@ -17,7 +17,14 @@ from widrow.rules.base import Rule
 from widrow.rules.fir.base import FilterLearner
 from widrow.rules.fir.filtered_x import FilteredX
 from widrow.rules.fir.lms import FirLMS
-from widrow.rules.fir.step_control import ERROR_MEMORY, OPENING, RISE, TOO_LARGE, StepSizeControl
+from widrow.rules.fir.step_control import (
+    ERROR_MEMORY,
+    MEMORY,
+    OPENING,
+    RISE,
+    TOO_LARGE,
+    StepSizeControl,
+)
 from widrow.rules.fir.wrapper import TappedDelayWrapper
 from widrow.schedules import Constant
 from widrow.settings import brief
@@ -119,18 +126,16 @@ _LEARN = """
 """
 _RESET = """
     /* Weights that have fitted only the noise of a quiet opening would give a spike. */
-    const $real early = $opening / (state->samples + 1), cube = early * early * early;
+    const $real early = $opening / (state->updates + 1), cube = early * early * early;
     const $real limit = $too_large * (cube > 1 ? cube : 1) * state->max_target;
-    if (${n}_squared_(y) > limit && 4 * state->error_power > state->target_power
+    if (${n}_squared_(y) > limit && state->excess > 0
         && ${n}_energy_(state->line) > $rise * state->opening) {
         memset(state->weights, 0, sizeof state->weights);
         y = state->weights[0];
     }"""
 _ADAPT_AND_MEASURE = """if (!${n}_adapt(state, e)) return y;
-    if (state->samples < $opening) state->samples += 1;
     if (${n}_squared_(d) > state->max_target) state->max_target = ${n}_squared_(d);
-    state->error_power += (${n}_squared_(e) - state->error_power) / $error_memory;
-    state->target_power += (${n}_squared_(d) - state->target_power) / $error_memory;"""
+    state->excess += ${n}_squared_(e) - ${n}_squared_(d) / 4 - state->excess / $error_memory;"""
 
 
 def write_filter(header: Header, model: Filter, learns: bool) -> None:
@@ -222,7 +227,7 @@ def _add_adaptation(
     constants = {
         "step_size": state.step_size,
         "silence": control.silence,
-        "memory": control.memory,
+        "memory": MEMORY,
         "floor": control.floor,
         "opening": OPENING,
         "rise": RISE,
@@ -231,11 +236,10 @@ def _add_adaptation(
     }
     words |= {name: number(value) for name, value in constants.items()}
     resets = control.floor > 0 and path is None
-    kept = {"updates": min(state.updates, control.memory), "mean_energy": state.mean_energy}
+    kept = {"updates": min(state.updates, MEMORY), "mean_energy": state.mean_energy}
     kept = kept | {"opening": control.opening[0]} if control.normalizes else {}
     if resets:
-        kept |= {"samples": min(state.samples, OPENING), "max_target": state.max_output()}
-        kept |= {"error_power": state.error_power, "target_power": state.target_power}
+        kept |= {"max_target": state.max_output(), "excess": state.excess}
     fields = [f"${{n}}_sample weights{size};", *(f"{words['real']} {name};" for name in kept)]
     values = ["memcpy(state->weights, ${n}_weights_, sizeof state->weights);"]
     values += [f"state->{name} = {number(value)};" for name, value in kept.items()]

@@ -171,8 +171,8 @@ def _from_1_to_2(header: Header, arrays: Arrays) -> tuple[Header, Arrays]:
     for convert in _LEARNER_STEPS:
         learner |= convert(learner, rule, header["state"]["room"])
     arrays = arrays | {prefix + key: array for key, array in learner.items()}
-    if "adapter.throttle.state" in arrays:  # it gains a count of samples and two powers
-        arrays["adapter.throttle.state"] = np.pad(arrays["adapter.throttle.state"], (0, 3))
+    if "adapter.throttle.state" in arrays:  # it gains the errors' excess power
+        arrays["adapter.throttle.state"] = np.pad(arrays["adapter.throttle.state"], (0, 1))
     if "adapter.uppers" in arrays:
         arrays["adapter.uppers"] = _square(arrays["adapter.uppers"])
     state = _rekeyed(header["state"], room="capacity")

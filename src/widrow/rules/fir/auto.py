@@ -160,12 +160,12 @@ class CombinedNLMS(FilterLearner):
                 if n < stop:
                     weight, r = span.weight(n), inputs.correlations[np.uint64(i * self.channels)]
                     if weight > 0 and is_spike(
-                        b_fast + f0 - mean, max_target, learned, P_fast, P_mean
+                        b_fast + f0 - mean, max_target, learned, P_fast - P_mean / 4
                     ):
                         fast[:] = f0 = f1 = f2 = f3 = g1 = g2 = g3 = 0.0
                         b_fast, P_fast = mean, P_mean
                     if weight > 0 and is_spike(
-                        b_slow + s0 - mean, max_target, learned, P_slow, P_mean
+                        b_slow + s0 - mean, max_target, learned, P_slow - P_mean / 4
                     ):
                         slow[:] = s0 = s1 = s2 = s3 = h1 = h2 = h3 = 0.0
                         b_slow, P_slow = mean, P_mean

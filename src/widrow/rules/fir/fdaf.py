@@ -21,7 +21,7 @@ from widrow.jit.math import Samples, squared
 from widrow.losses import Squared
 from widrow.persist.schema import saved
 from widrow.rules.fir.base import FilterLearner, FilterSpec, Span, Window
-from widrow.rules.fir.step_control import MEMORY, GradientFilter, StepSizeControl
+from widrow.rules.fir.step_control import GradientFilter, StepSizeControl
 from widrow.rules.sgd.nlms import NormalizedRule
 from widrow.settings import optional, validate, whole
 
@@ -146,7 +146,7 @@ class FirFDAF(GradientFilter):
         super().__init__(spec, control)
         self._fourier, real = fourier_for(2 * size, spec.dtype), np.finfo(spec.dtype).dtype
         spectra = (-(-spec.taps // size), spec.channels, 2, self._fourier.bins)
-        control.memory = max(MEMORY / size, 16.0)  # in blocks
+        control.block = float(size)
         self.errors, self._frame = np.zeros(size, spec.dtype), np.zeros(2 * size, spec.dtype)
         self.filled, self._newest, self._is_stale = np.array([[0], [-1], [1]], np.int64)
         self.power = PowerSpectrum.start(self._fourier.bins, real)

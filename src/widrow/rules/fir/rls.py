@@ -124,10 +124,9 @@ class FirRLS(FilterLearner):
                 self._block.update(self.factor(which), taken)
             if self.shrinks_for:  # the block is this one sample
                 self._block.predictions[0] = unshrunk
-            for r in range(taken):
-                span.outputs[first + r] = self.checked(span, first + r, self._block.predictions[r])
-                if not squared(span.outputs[first + r]) < np.inf:
-                    return first + r
+            done = self.write_outputs(span, first, taken)
+            if done < first + taken:
+                return done
             self.guarded_for[0] = max(self.guarded_for[0] - learned, 0)
             self.shrinks_for = max(self.shrinks_for - learned, 0)
             first += taken
@@ -190,18 +189,22 @@ class FirRLS(FilterLearner):
                 factor.diagonal[k] = floor
 
     @inline
-    def checked(self, span: Span, n: int, y: Any) -> Any:
-        """Return sample n's output, or 0 for a spike, and take it into the history."""
-        if span.weight(n) == 0 or self.l2:
-            return y
-        d = span.targets[n]
-        if is_spike(y, self.max_target, self.learned, self.error_energy, self.target_energy):
-            y = 0 * y
-        self.learned += 1
-        self.error_energy += squared(d - y)
-        self.target_energy += squared(d)
-        self.max_target = max(self.max_target, squared(d))
-        return y
+    def write_outputs(self, span: Span, first: int, taken: int) -> int:
+        """Write the block's outputs, with 0 for a spike. Return where that stopped."""
+        learned, largest = self.learned, self.max_target
+        errors, targets = self.error_energy, self.target_energy
+        for n in range(first, first + taken):
+            y, d = self._block.predictions[np.uint64(n - first)], span.targets[np.uint64(n)]
+            if not squared(y) < np.inf:
+                return n
+            if span.weight(n) > 0 and not self.l2:
+                y = 0 * y if is_spike(y, largest, learned, errors - targets / 4) else y
+                learned, largest = learned + 1, max(largest, squared(d))
+                errors, targets = errors + squared(d - y), targets + squared(d)
+            span.outputs[np.uint64(n)] = y
+        self.learned, self.max_target = learned, largest
+        self.error_energy, self.target_energy = errors, targets
+        return first + taken
 
     @inline
     def measure(self, newest: Samples, weight: float, r: int) -> None:

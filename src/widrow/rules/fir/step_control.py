@@ -38,16 +38,15 @@ OPENING = 64
 
 
 @inline
-def is_spike(
-    y: Any, max_target: float, samples: float, error_power: float, target_power: float
-) -> bool:
+def is_spike(y: Any, max_target: float, samples: float, excess: float) -> bool:
     """Heuristic: whether an output comes from weights that have fitted only noise.
 
     After a quiet opening such weights are huge, and the floor is no help, since it follows the
     level so far. The sign is an output over twice the largest target, from a filter whose recent
-    errors are not even 6 dB below its targets.
+    errors are not even 6 dB below its targets:
+    `excess` is their power less a quarter of the targets'.
     """
-    if squared(y) <= TOO_LARGE * max_target or error_power <= target_power / 4:
+    if squared(y) <= TOO_LARGE * max_target or excess <= 0:
         return False
     return bool(squared(y) > TOO_LARGE * max_target * (OPENING / (samples + 1.0)) ** 3)
 
@@ -63,9 +62,8 @@ class StepState(NamedTuple):
     """The largest |target|²."""
     start_norm: float
     """‖w‖² at the start, which may give outputs far from the targets."""
-    samples: float
-    error_power: float
-    target_power: float
+    excess: float
+    """As for `is_spike`."""
 
     @inline
     def max_output(self) -> float:
@@ -83,8 +81,8 @@ class StepSizeControl(Record):
     floor: float
     silence: float
     """A sample whose ‖x‖² is no more than this is not learned."""
-    memory: float
-    """In updates."""
+    block: float
+    """The samples for each update."""
     projects: bool
     """Whether steps up to 2 are stable, however large the outputs."""
     divergence: float
@@ -99,7 +97,7 @@ class StepSizeControl(Record):
         self.loss, self.schedule = loss, as_schedule(step_size)
         self.normalizes, self.floor = floor is not None, floor or 0.0
         self.silence = largest_sample(spec.dtype) ** -2 if self.normalizes else -1.0
-        self.memory = float(MEMORY)
+        self.block = 1.0
         self.projects = self.normalizes and loss == Squared()
         self.divergence = DIVERGENCE if math.isfinite(loss.runaway[0]) else math.inf
         self.state = np.zeros(len(StepState._fields))
@@ -108,12 +106,12 @@ class StepSizeControl(Record):
     @inline
     def load(self) -> StepState:
         s = self.state
-        return StepState(s[0], s[1], s[2], s[3], s[4], s[5], s[6], s[7], s[8])
+        return StepState(s[0], s[1], s[2], s[3], s[4], s[5], s[6])
 
     @inline
     def store(self, state: StepState) -> None:
         s = self.state
-        s[0], s[1], s[2], s[3], s[4], s[5], s[6], s[7], s[8] = state
+        s[0], s[1], s[2], s[3], s[4], s[5], s[6] = state
 
     @inline
     def learns(self, weight: float, energy: float) -> bool:
@@ -124,37 +122,33 @@ class StepSizeControl(Record):
     def must_reset(self, state: StepState, y: Any, weight: float, energy: float) -> bool:
         """Whether to zero the weights, and so the output y, before a sample is learned."""
         return (
-            is_spike(y, state.max_output(), state.samples, state.error_power, state.target_power)
-            and self.floor > 0
+            self.floor > 0
+            and is_spike(y, state.max_output(), state.updates * self.block, state.excess)
             and energy > RISE * self.opening[0]
             and self.cannot_diverge(weight * state.step_size)  # or this would hide a divergence
         )
 
     @inline
     def after_sample(self, state: StepState, target: Any, e: Any, energy: float) -> StepState:
-        """Take a sample's sizes into the maxima and the powers."""
-        return StepState(
-            state.updates,
-            state.step_size,
-            state.mean_energy,
-            max(state.max_energy, energy),
-            max(state.max_target, squared(target)),
-            state.start_norm,
-            state.samples + 1,
-            _smoothed(state.error_power, squared(e)),
-            _smoothed(state.target_power, squared(target)),
-        )
+        """Take a sample's sizes into the maxima and the excess."""
+        s, square = state, squared(target)
+        max_energy, max_target = max(s.max_energy, energy), max(s.max_target, square)
+        # The tiny term keeps a long run of exact zeros from making a slow subnormal number.
+        excess = (1 - 1 / ERROR_MEMORY) * s.excess + (squared(e) - 0.25 * square - 1e-290)
+        return StepState(s[0], s[1], s[2], max_energy, max_target, s[5], excess)
 
     @inline
     def after_update(self, state: StepState, e: Any, energy: float) -> StepState:
         """Take an update's ‖x‖² into the mean, and move on to the next step size."""
         updates, mean_energy = state.updates + 1, state.mean_energy
         if self.normalizes:
-            mean_energy += (energy - mean_energy) * (1 / min(updates, self.memory))
+            mean_energy += (energy - mean_energy) * (
+                1 / min(updates, max(MEMORY / self.block, 16.0))
+            )
             if updates == OPENING:
                 self.opening[0] = mean_energy
         step_size, s = self.schedule.following(updates, state.step_size, squared(e)), state
-        return StepState(updates, step_size, mean_energy, s[3], s[4], s[5], s[6], s[7], s[8])
+        return StepState(updates, step_size, mean_energy, s[3], s[4], s[5], s[6])
 
     @inline
     def gain(
@@ -178,12 +172,6 @@ class StepSizeControl(Record):
     @inline
     def cannot_diverge(self, step_size: float) -> bool:
         return self.divergence == math.inf or (self.projects and step_size <= 2)
-
-
-@inline
-def _smoothed(power: float, square: float) -> float:
-    """The tiny term keeps a long silence from taking the power to slow subnormal numbers."""
-    return (1 - 1 / ERROR_MEMORY) * power + (square * (1 / ERROR_MEMORY) + 1e-290)
 
 
 @dataclass(init=False)
