@@ -18,6 +18,7 @@ from benchmarks import (
     filters,
     fits,
     hum,
+    league,
     library,
     nist,
     nonlinear,
@@ -29,7 +30,7 @@ from benchmarks.streams import FOLDER
 
 PACKAGES = """
 numba numpy scikit-learn pandas polars-ols river vowpalwabbit padasip pyroomacoustics adafilt
-glum statsmodels lmfit scipy
+glum statsmodels lmfit scipy lightgbm
 """
 RACES = {
     "passes": library.races,
@@ -107,12 +108,18 @@ def print_rules() -> None:
     print_table(["ns a sample", "32 taps", "256", "4,096"], filters.rule_costs())
 
 
+def print_league() -> None:
+    if not FOLDER.is_dir():
+        print(f"The league is not in {FOLDER.parent}, so its tables are left out.\n")
+        return
+    headings = ["stream", "rows", "the best peer", "its loss", "`Auto`", "the linear default"]
+    print_table(headings, league.scores())
+    print_table(["learner", "µs a row", "as long as `Auto`"], league.speeds())
+    print_table(["held-out loss", "`Auto`", "LightGBM", "ratio"], league.fits())
+    print_table(["intervals", "90%", "95%"], league.coverage())
+
+
 def print_scores() -> None:
-    if FOLDER.is_dir():
-        peers = ["river, scaled", "river, Bayesian", "Vowpal Wabbit"]
-        print_table(["stream", "widrow", *peers, "change in other units"], scores.on_streams())
-    else:
-        print(f"The public streams are not in {FOLDER}, so their table is left out.\n")
     print_table(["test loss", "one pass", "batch optimum", "excess"], scores.on_wide_rows())
 
 
@@ -126,6 +133,7 @@ def print_columns() -> None:
 
 TABLES = {
     "rules": print_rules,
+    "league": print_league,
     "scores": print_scores,
     "columns": print_columns,
     "digits": print_digits,

@@ -1,4 +1,4 @@
-"""The six public streams that the scores are measured on, and their columns."""
+"""Six public streams with chosen columns, for the linear rules and their options."""
 
 from pathlib import Path
 from typing import NamedTuple

@@ -69,6 +69,9 @@ class Request:
         str | None, _flag("CALL", 'As in "rls(half_life=500)". [default: needs no tuning]')
     ] = None
     save: Annotated[str | None, _flag("MODEL", "Write the model here.")] = None
+    keep_rows: Annotated[
+        bool | None, Option(help="Save the rows that auto remembers, too. [default: yes]")
+    ] = None
     resume: Annotated[str | None, _flag("MODEL", "Go on from a saved model.")] = None
     checkpoint_every: Annotated[
         int | None, Option(metavar="N", min=1, help="Save after each N rows, too.")

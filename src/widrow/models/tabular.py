@@ -40,7 +40,7 @@ from widrow.persist.schema import Arrays
 from widrow.rules.base import Epochs, Progress, Rule
 from widrow.rules.core.learner import LinearLearner, Nonlinear, Problem, as_linear, predict_batch
 from widrow.rules.core.method_fit import fit_by
-from widrow.rules.protocols import RemembersRows
+from widrow.rules.protocols import HasSupportVectors, RemembersRows
 from widrow.rules.registry import check_for_tables, chosen_rule
 from widrow.rules.sgd.implicit import ImplicitSGD
 from widrow.settings import brief, instance, optional, switch, whole
@@ -198,8 +198,8 @@ class Model(BaseModel[State]):
         twin = copy.copy(self)
         if twin._state and isinstance(twin._state.learner, RemembersRows):
             twin._state.learner.erase_rows([*features_by_input(twin._state.columns).values()])
-        elif twin._state:
-            raise InputError(f"`keep_rows=False` is for Auto, not {brief(self.rule)}. Drop it.")
+        elif twin._state and isinstance(twin._state.learner, HasSupportVectors | Nonlinear):
+            notify(f"{brief(self.rule)} can't leave out any rows that it holds, as Auto can.")
         return twin
 
     def merge(self, other: Self) -> Self:

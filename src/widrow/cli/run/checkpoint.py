@@ -71,7 +71,8 @@ class Checkpointer:
 
     def _save(self, path: str, rows_read: int | None) -> None:
         notes = Notes(rows_read, self._reader.units, self._reader.empty_columns)
-        self.model._save(path, **{key: note for key, note in notes._asdict().items() if note})
+        model = self.model._without_rows() if self.request.keep_rows is False else self.model
+        model._save(path, **{key: note for key, note in notes._asdict().items() if note})
 
     def _command(self, saved: str) -> str:
         """Return the command that was typed, with the flags that make it go on from here."""

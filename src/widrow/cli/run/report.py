@@ -70,6 +70,10 @@ def as_json(model: Model) -> str:
         report |= finite({name: getattr(summary, name) for name in figures})
         report |= {"rank": summary.rank, "dependent": summary.dependent}
         report["remark"] = summary._remark or None
+        if summary._groups == ("importance",):
+            report["importances"] = dict(
+                zip(summary.names, summary.estimates.tolist(), strict=True)
+            )
     return json.dumps(report, indent=2)
 
 

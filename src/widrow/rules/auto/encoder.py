@@ -37,13 +37,11 @@ ROWS_PER_NUMBER = _FINE_ROW + _FINE + 1
 # Gate 0 is idle. Number j and source j of indicators share the next GATES_PER_COLUMN·j onward.
 _SCORE_GATE, _COARSE_GATE, _FINE_GATE, _CODE_GATE, _DEVIATION_GATE, _LEVEL_GATE = range(1, 7)
 GATES_PER_COLUMN = 6
-_GATE_STEP, _GATE_MEMORY, _LEAST_GATE, _MOST_GATE = 0.003, 300, 0.1, 3.0
+_GATE_STEP, _GATE_MEMORY, _LEAST_GATE, _MOST_GATE = 0.005, 200, 0.1, 3.0
 _MOST_CODES, _MOST_LEVELS = 6_144, 26_000
 _LEVEL_ROOM = 512
 """Room for levels grows by so many at a time, so that a new one seldom moves the tables."""
 _MEAN_RATE, _DEVIATION_GAIN = 0.05, 3.0
-_MOST_SORTED = 4_096
-"""Values sorted for one row, so that renewals are spread over rows and none stalls."""
 
 
 @dataclass(init=False)
@@ -70,6 +68,7 @@ class Encoder(Record):
     """Of each feature: its place among the numbers, or the complement of its source's."""
     _scores: Singles
     """The squashed scores of the row that was last encoded."""
+    _plain_scores: Singles
     _ranks: Singles
     _gate_gradients: Singles
 
@@ -84,7 +83,7 @@ class Encoder(Record):
         self.embedding_of = np.zeros(len(layout.roles), np.int16)
         self.gate_of, self.level_of = np.zeros(embeddings, np.int32), np.zeros(embeddings, np.int16)
         self.counters, self._scores = np.zeros(3, np.int64), np.zeros(numbers, f32)
-        self._ranks = np.zeros(numbers, f32)
+        self._plain_scores, self._ranks = np.zeros((2, numbers), f32)
         self.gates = np.ones(1 + GATES_PER_COLUMN * max(numbers, sources), f32)
         self.gate_powers, self._gate_gradients = np.zeros((2, len(self.gates)), f32)
 
@@ -211,27 +210,18 @@ class Encoder(Record):
                 codes.embeddings[j, slot] = self.memory.codes[self.memory.capacity, j] = embedding
 
     @noinline
-    def renew_quantiles(self) -> None:
-        """Renew those that are due."""
-        memory, work = self.memory, 0
-        for j in range(len(self._scores)):
-            if self.quantiles.waits[j] <= 0 < self.quantiles.counts[j] and work < _MOST_SORTED:
-                count = min(memory.count, memory.capacity)
-                column = memory.numbers[: memory.capacity, j]
-                work += self.quantiles.renew(j, column, memory.slot(0), count)
-
-    @noinline
     def encode(self, slot: int, network: Network) -> None:
         """Write a remembered row to the network's inputs, without its context."""
         memory, gates, bases, embedded = self.memory, self.gates, network.bases, network.embedded
         numbers, n, e = memory.numbers[slot], bases.put(0, 0, f32(1), 0), 0
+        scores = self._plain_scores
         # Short loops with no branch let the processor work on several columns at once.
         for j in range(len(numbers)):
-            self._scores[j] = 0 if math.isnan(numbers[j]) else self.quantiles.score(j, numbers[j])
+            scores[j] = 0 if math.isnan(numbers[j]) else self.quantiles.score(j, numbers[j])
         for j in range(len(numbers)):
-            self._ranks[j] = self.quantiles.rank(j, self._scores[j])
+            self._ranks[j] = self.quantiles.rank(j, scores[j])
         for j in range(len(numbers)):
-            self._scores[j] = squash(self._scores[j])
+            self._scores[j] = squash(scores[j])
         for j in range(len(numbers)):
             row, gate = FIRST_NUMBER_ROW + ROWS_PER_NUMBER * j, GATES_PER_COLUMN * j
             if math.isnan(numbers[j]) or self.quantiles.counts[j] == 0:

@@ -21,7 +21,7 @@ from widrow.rules.core.rows import Batch
 
 _HELD_OUT, _MOST_HELD_OUT, _FEW_ROWS = 0.15, 10_000, 30
 _LEAST_EPOCH, _MOST_EPOCHS, _PATIENCE = 1_000, 200, 6
-_STEPS_PER_GATE_STEP, _STEPS_PER_AVERAGE, _AVERAGED_SHARE = 8, 64, 0.15
+_STEPS_PER_GATE_STEP, _STEPS_PER_AVERAGE, _AVERAGED_SHARE = 12, 64, 0.15
 _CHUNK = 2**16
 """Steps between two chances for an interrupt."""
 
@@ -110,7 +110,7 @@ def _take_in(learner: AutoLearner, batch: Batch, order: Integers, stores: bool) 
 def _renew_all(learner: AutoLearner) -> None:
     members, memory = learner.members, learner.members.encoder.memory
     for _ in range(memory.numbers.shape[1]):
-        members.encoder.renew_quantiles()
+        members.renew_quantiles()
     if not members.classifies:
         members.renew_target(memory.slot(0), memory.count)
 

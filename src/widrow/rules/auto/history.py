@@ -12,6 +12,8 @@ from widrow.persist.schema import saved
 RATES = 1.0, 0.3, 0.05, 0.005
 """Of the running means of the members' error."""
 _LONG_MEMORY, _MEAN_RATE, _SCALE_RATE = 5_000, 0.05, 0.02
+FIRST_TARGETS = 5
+"""So many come before any can be told to be wild."""
 _RECENT_ROWS, _USUAL_ROWS = 200, 2_000
 _LAGS, _ERRORS = 9, 2_000
 _LONGEST_LAG = 2 ** (_LAGS - 1)
@@ -22,28 +24,24 @@ class Targets(Record):
     """The targets so far. A class's target is its number."""
 
     values: Floats = field(metadata=saved("values"))
-    (
-        count,
-        last,
-        before_last,
-        recent_mean,
-        mean,
-        low,
-        high,
-        mean_weight,
-        autocovariance,
-        variance,
-    ) = elements("values", 10)
+    count, last, before_last, recent_mean, mean = elements("values", 5)
+    extent: Floats = field(metadata=saved("extent"))
+    low, high, mean_weight = elements("extent", 3)
+    order: Floats = field(metadata=saved("order"))
+    autocovariance, variance, changes = elements("order", 3)
+    """`changes` counts the rows whose target differed from the one before."""
     class_shares: Floats = field(metadata=saved("class_shares"))
     """One row, so that a new class is only a new column."""
 
     def __init__(self, classes: int) -> None:
-        self.values, self.class_shares = np.zeros(10), np.zeros((1, classes))
+        self.values, self.extent, self.order = np.zeros(5), np.zeros(3), np.zeros(3)
+        self.class_shares = np.zeros((1, classes))
 
     def start_from(self, y: Floats, weights: Floats) -> None:
         """Take the targets of a fit, which have no order."""
         self.count, self.mean_weight, self.low, self.high = len(y), weights.mean(), y.min(), y.max()
         self.mean = self.recent_mean = self.last = self.before_last = np.average(y, weights=weights)
+        self.changes = len(y)
         if (classes := self.class_shares.shape[1]) > 1:
             self.class_shares[0] = np.bincount(y.astype(int), minlength=classes) / len(y)
         self.variance = 1 - np.square(self.class_shares).sum() if classes > 1 else y.var()
@@ -56,7 +54,7 @@ class Targets(Record):
         range grows fourfold each row, and so soon catches up.
         """
         width = self.high - self.low
-        if width > 0 and self.count > 10:
+        if width > 0 and self.count >= FIRST_TARGETS:
             y = max(min(y, self.high + 3 * width), self.low - 3 * width)
         low, high = (self.low, self.high) if self.count else (y, y)
         self.low = min(low + (self.mean - low) * 1e-3 * (self.count > 0), y)
@@ -71,7 +69,7 @@ class Targets(Record):
     @noinline
     def observe(self, y: float, earlier: float) -> None:
         """`earlier` is the last target that was known when this row came, or NaN."""
-        self.count += 1
+        self.count, self.changes = self.count + 1, self.changes + (y != self.last)
         share, shares = 1 / min(self.count, _LONG_MEMORY), self.class_shares[0]
         self.mean += (y - self.mean) * share
         self.recent_mean += (y - self.recent_mean) * max(_MEAN_RATE, share)
@@ -86,6 +84,12 @@ class Targets(Record):
         if not math.isnan(earlier):
             self.autocovariance += (product - self.autocovariance) * share
             self.variance += (square - self.variance) * share
+
+    @inline
+    def are_sorted(self) -> bool:
+        """Whether the rows have come sorted by class, so that their order means nothing."""
+        classes = self.class_shares.shape[1]
+        return bool(classes > 1 and self.changes < 2 * classes + 4)
 
     @inline
     def persistence(self) -> float:
@@ -106,11 +110,13 @@ class ChangeDetector(Record):
     has changed, and rows from before then should no longer be replayed.
     """
 
+    least_rise: float
+    """As a share of the long-run mean."""
     state: Floats = field(metadata=saved("state"))
     count, recent, usual, variance, since_change = elements("state", 5)
 
-    def __init__(self) -> None:
-        self.state = np.zeros(5)
+    def __init__(self, least_rise: float) -> None:
+        self.least_rise, self.state = least_rise, np.zeros(5)
 
     @inline
     def observe(self, loss: float) -> None:
@@ -119,7 +125,9 @@ class ChangeDetector(Record):
         self.recent += (loss - self.recent) / min(self.count, _RECENT_ROWS)
         self.usual += (loss - self.usual) * share
         self.variance += ((loss - self.usual) ** 2 - self.variance) * share
-        limit = max(0.5 * self.usual, 3.5 * math.sqrt(self.variance / (2 * _RECENT_ROWS)))
+        limit = max(
+            self.least_rise * self.usual, 3.5 * math.sqrt(self.variance / (2 * _RECENT_ROWS))
+        )
         if (
             self.recent > self.usual + limit
             and min(self.since_change, self.count) > 2 * _RECENT_ROWS

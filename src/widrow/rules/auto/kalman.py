@@ -104,6 +104,18 @@ class BayesianLinear(Record):
             for entry in range(self.count):
                 scores[k] += self._values[entry] * self.sparse_weights[k, self._indices[entry]]
 
+    @noinline
+    def change_input(self, j: int, gain: float, shift: float) -> None:
+        """Keep the posterior as z[j] becomes gain·z[j] + shift. Input 0 must be the constant."""
+        matrix = self.covariance.matrix
+        for rows in self.weights, matrix:
+            for i in range(len(rows)):
+                rows[i, j] /= gain
+                rows[i, 0] -= shift * rows[i, j]
+        for i in range(len(matrix)):
+            matrix[j, i] /= gain
+            matrix[0, i] -= shift * matrix[j, i]
+
     @inline
     def variance(self) -> float:
         """Return v. Call this before `update`."""

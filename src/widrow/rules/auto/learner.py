@@ -18,7 +18,7 @@ from widrow.display import figure
 from widrow.jit import elements, inline, kernel, noinline
 from widrow.jit.math import copy
 from widrow.persist.schema import saved
-from widrow.rules.auto.history import RATES, ChangeDetector, Horizons, Targets
+from widrow.rules.auto.history import FIRST_TARGETS, RATES, ChangeDetector, Horizons, Targets
 from widrow.rules.auto.members import FAR_NETWORK, LINEAR, MEMBERS, Members, to_probabilities
 from widrow.rules.auto.memory import ROWS
 from widrow.rules.auto.mixer import Mixer
@@ -26,7 +26,7 @@ from widrow.rules.core.learner import Nonlinear, Problem, RawLayout
 from widrow.rules.core.replay import Random
 from widrow.rules.core.rows import LARGEST, Batch, Row
 
-_MOST_REPLAYS, _LEAST_REPLAYS, _WARM_UP_ROWS = 12, 4, 2_000
+_MOST_REPLAYS, _LEAST_REPLAYS, _WARM_UP_ROWS = 12, 2, 1_000
 """Replays matter least where the latest targets foretell the next, once the network is warm."""
 _RECENT_SHARE, _CONTEXT_SHARE = 0.25, 0.75
 """The share of replays whose age is log-uniform and not uniform; and that have their context."""
@@ -86,7 +86,10 @@ class AutoLearner(Nonlinear):
             terms = _NEXT - MEMBERS
             self.next_mixer = Mixer([0, *even[1:]] + [0] * terms, [0.03] * MEMBERS + [0.05] * terms)
             self.far_mixer = Mixer([0, 0.5], [0.03, 0.03])
-        self.targets, self.detector = Targets(width), ChangeDetector()
+        self.targets, self.detector = (
+            Targets(width),
+            ChangeDetector(0.5 if problem.classifies else 1.0),
+        )
         self.horizons = Horizons(width, keeps_errors=not problem.classifies)
         self.errors, self.last_row = np.zeros((len(RATES), width)), np.zeros(4)
         self.pending, self.counts = (
@@ -149,6 +152,8 @@ class AutoLearner(Nonlinear):
         share = self.horizons.fade(horizon) if horizon else 1.0
         for k in range(len(blend)):
             blend[k] = record[_FAR, k] + share * self._correction[k]
+        if horizon and self.targets.are_sorted():  # only replay is proof against that order
+            copy(record[FAR_NETWORK], blend)
         if not self.members.classifies:
             scores[0] = record[_BASE, 0] + blend[0]
         elif len(scores) == 1:
@@ -257,7 +262,7 @@ class AutoLearner(Nonlinear):
         if self.waiting > self.delay:
             self.waiting = self.delay
             self.learn_revealed(self.pending[self.streamed % len(self.pending)], is_ready)
-        self.members.encoder.renew_quantiles()
+        self.members.renew_quantiles()
 
     @noinline
     def learn_revealed(self, record: Floats, is_ready: bool) -> None:
@@ -270,7 +275,7 @@ class AutoLearner(Nonlinear):
         else:
             y, row[0] = row[0], self.targets.winsorize(row[0])
             row[2] = abs(row[0] - record[_BASE, 0]) if self.targets.count else 0.0
-            if self.targets.count:
+            if self.targets.count >= FIRST_TARGETS:
                 self.learn_mixers_on_number(record, y, row[0], row[1])
         self.targets.observe(row[0], record[_EARLIER, 0])
         if not is_ready:
@@ -279,12 +284,32 @@ class AutoLearner(Nonlinear):
             members.predict_next(slot, previous, self.targets.persistence() > 0)
         members.learn_linear(members.linear, slot)
         members.learn_linear(members.drifting, slot)
-        self.detector.observe(members.train_network(slot, True))
+        self.detector.observe(members.train_network(slot, self.streamed % 2 == 0))
+        if self.targets.are_sorted():
+            self.detector.since_change = self.targets.count
+        known = int(max(min(self.detector.since_change, known), 1))
         if not members.classifies:
             members.target.observe(0, row[0])
+            if self.targets.count == known == FIRST_TARGETS:
+                self.tame_first_targets()
             if members.target.waits[0] <= 0:
                 members.renew_target(slot, known)
-        self.replay(int(max(min(self.detector.since_change, known), 1)))
+        self.replay(known)
+
+    @noinline
+    def tame_first_targets(self) -> None:
+        """Pull in one of them that is a thousand times further out than the rest are apart."""
+        y, targets = self.members.encoder.memory.targets[:FIRST_TARGETS, 0], self.targets
+        low, high = targets.high, targets.low
+        for i in range(FIRST_TARGETS):
+            for j in range(i):
+                low, high = min(low, max(y[i], y[j])), max(high, min(y[i], y[j]))
+        if targets.high - targets.low > 1_000 * (high - low) > 0:
+            targets.values[:], targets.order[:], targets.low, targets.high = 0.0, 0.0, low, high
+            for i in range(FIRST_TARGETS):
+                y[i] = max(min(y[i], high), low)
+                targets.observe(y[i], math.nan)
+            self.members.target.waits[0] = 0
 
     @noinline
     def replay(self, known: int) -> None:
@@ -293,10 +318,13 @@ class AutoLearner(Nonlinear):
         Only some rows have their context, so that the network can also do without.
         """
         members, random, persistence = self.members, self.random, self.targets.persistence()
+        recent_share = _RECENT_SHARE
+        if self.targets.are_sorted():
+            persistence = recent_share = 0.0
         relief = persistence * min(known / _WARM_UP_ROWS, 1.0)
         replays = round(_MOST_REPLAYS - (_MOST_REPLAYS - _LEAST_REPLAYS) * relief)
         for _ in range(replays):
-            u, is_recent = random.uniform(), random.uniform() < _RECENT_SHARE
+            u, is_recent = random.uniform(), random.uniform() < recent_share
             age = int((known + 1.0) ** u - 1 if is_recent else known * u)
             slot = members.encoder.memory.slot(self.delay + min(age, known - 1))
             members.recall(slot, random.uniform() < _CONTEXT_SHARE * persistence)
@@ -364,7 +392,7 @@ class AutoLearner(Nonlinear):
                 by_class[:] = by_class[:, ::-1]
             self.pending[:, :_BASE] = self.pending[:, :_BASE, ::-1]
             labels = self.members.encoder.memory.targets[:, 0], self.pending[:, _EARLIER]
-            for numbers in *labels, self.targets.values[1:5]:
+            for numbers in *labels, self.targets.values[1:]:
                 numbers[:] = 1 - numbers
 
     def add_class(self, k: int) -> None:

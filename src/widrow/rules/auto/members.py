@@ -34,6 +34,9 @@ _DRIFTING_LEVEL = 0.3
 """The prior spread of a level's weight in the drifting member, whose levels are independent."""
 _AFTER_LEVELS, _LINEAR_SCORE = 1 + _DENSE_LEVELS, 1 + RECENT_TARGETS
 _DRIFT, _WEIGHT_DECAY, _EMBEDDINGS_PER_SWEEP = 1e-4, 1e-3, 256
+_LINEAR_CLIP = 5.0
+_MOST_SORTED = 4_096
+"""Values sorted for one row, so that renewals are spread over rows and none stalls."""
 _HUBER, _LINEAR_HUBER, _SIZE_WEIGHT = 3.0, 10.0, 0.5
 
 
@@ -64,7 +67,7 @@ class Members(Record):
         levels = len(encoder.gate_of) - encoder.most_codes
         self.linear = BayesianLinear(outputs, _AFTER_LEVELS + numbers, levels, entries, 1e-9)
         drifting = _LINEAR_SCORE + 1 + 3 * min(numbers, _DRIFTING_NUMBERS)
-        self.drifting = BayesianLinear(outputs, drifting, _DENSE_LEVELS, _DENSE_LEVELS, _DRIFT)
+        self.drifting = BayesianLinear(outputs, drifting, _DENSE_LEVELS, entries, _DRIFT)
         self.target, self.sweep = Quantiles(1), np.zeros(1, np.int64)
         self._recent, self._errors = np.zeros(RECENT_TARGETS), np.zeros(outputs)
         self._scores, self._size = np.zeros((MEMBERS, outputs)), np.zeros(1)
@@ -120,9 +123,9 @@ class Members(Record):
 
     @noinline
     def set_linear_inputs(self, slot: int) -> None:
-        """Take them from the row that has just been encoded."""
+        """Take them, and the drifting member's levels, from the row that has just been encoded."""
         encoder, linear, z, count = self.encoder, self.linear, self.linear._z, 0
-        z[0], z[1:_AFTER_LEVELS] = 1.0, 0.0
+        z[0], z[1:_AFTER_LEVELS], drifting, dense = 1.0, 0.0, self.drifting, 0
         for i in range(encoder.memory.levels.shape[1]):
             if encoder.memory.levels[slot, i] == 0:
                 break
@@ -130,22 +133,19 @@ class Members(Record):
             amount = encoder.memory.amounts[slot, i] / FIXED_POINT
             if level < _DENSE_LEVELS:
                 z[1 + level] += amount
+                drifting._indices[dense], drifting._values[dense] = level, _DRIFTING_LEVEL * amount
+                dense += 1
             else:
                 linear._indices[count], linear._values[count], count = level, amount, count + 1
-        linear.count = count
-        copy(encoder._scores, z[_AFTER_LEVELS:])
+        linear.count, drifting.count = count, dense
+        for j in range(len(encoder._scores)):  # not squashed, so that a linear law is met exactly
+            z[_AFTER_LEVELS + j] = max(min(encoder._plain_scores[j], _LINEAR_CLIP), -_LINEAR_CLIP)
 
     @noinline
     def set_drifting_inputs(self, slot: int, previous: Floats) -> None:
         """Take them from the row that has just been encoded, and from the one before it."""
         encoder, z = self.encoder, self.drifting._z
         z[0], z[_LINEAR_SCORE] = 1.0, self._scores[LINEAR, 0] * (len(self._errors) == 1)
-        count = 0
-        for level in range(_DENSE_LEVELS):
-            self.drifting._indices[count] = level
-            self.drifting._values[count] = _DRIFTING_LEVEL * self.linear._z[1 + level]
-            count += self.linear._z[1 + level] != 0
-        self.drifting.count = count
         self.standardize_recent(slot)
         copy(self._recent, z[1:])
         for j in range(min(len(encoder._scores), _DRIFTING_NUMBERS)):
@@ -216,10 +216,13 @@ class Members(Record):
         self.network.forward(self.network.current, self.network.current.embeddings)
 
     @inline
-    def train_network(self, slot: int, is_unseen: bool) -> float:
-        """Take a step on the row that has just gone forward, and return its squared error."""
+    def train_network(self, slot: int, trains_gates: bool) -> float:
+        """Take a step on the row that has just gone forward, and return its squared error.
+
+        Only a row that the network has not yet learned may train the gates.
+        """
         power, gradient = self.back_propagate(slot)
-        if is_unseen:
+        if trains_gates:
             self.encoder.update_gates(self.network)
         self.network.descend(power, gradient, self.encoder.memory.targets[slot, 1])
         return power
@@ -247,8 +250,25 @@ class Members(Record):
         )
 
     @noinline
+    def renew_quantiles(self) -> None:
+        """Renew those that are due, and restate the linear member in their new units."""
+        memory, quantiles, work = self.encoder.memory, self.encoder.quantiles, 0
+        for j in range(len(quantiles.waits)):
+            if quantiles.waits[j] <= 0 < quantiles.counts[j] and work < _MOST_SORTED:
+                origin, centre, scale = quantiles.origin[j], quantiles.centre[j], quantiles.scale[j]
+                column, count = (
+                    memory.numbers[: memory.capacity, j],
+                    min(memory.count, memory.capacity),
+                )
+                work += quantiles.renew(j, column, memory.slot(0), count)
+                gain = quantiles.scale[j] / scale if scale else 0.0
+                if 0.5 < gain < 2:
+                    shift = float(quantiles.score(j, origin, centre))
+                    self.linear.change_input(_AFTER_LEVELS + j, gain, shift)
+
+    @noinline
     def renew_target(self, newest: int, count: int) -> None:
-        """Renew the target's units, and keep the members' functions unless those changed wildly."""
+        """Renew the target's units, and keep the members' functions unless those shrank tenfold."""
         target, memory = self.target, self.encoder.memory
         origin, centre, scale = target.origin[0], target.centre[0], target.scale[0]
         target.renew(0, memory.targets[: memory.capacity, 0], newest, count)
@@ -256,7 +276,7 @@ class Members(Record):
             target.scale[0] / scale if scale else 0.0,
             float(target.score(0, origin, centre)),
         )
-        if not 0.1 < gain < 10:
+        if not 0 < gain < 10:
             return
         _rescale(self.linear.weights, gain)
         _rescale(self.linear.sparse_weights, gain)

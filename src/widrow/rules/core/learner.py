@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,10 +17,11 @@ from widrow.persist.schema import saved
 from widrow.rules.core.rows import LARGEST, Batch, Row, dense_parts, is_usable
 
 
-class RawLayout(NamedTuple):
+@dataclass(frozen=True)
+class RawLayout:
     """What the features are, for a rule that takes raw columns."""
 
-    roles: NDArray[np.int32]
+    roles: NDArray[np.int32] = field(compare=False)
     """For a number, its place among the numbers. For an indicator of a level or a word, the
     bitwise complement of its source's place. Growth changes neither."""
     indicators_per_row: int
