@@ -35,7 +35,7 @@ from widrow.jit.kernels import NotCached, announce, forcing, must_compile
 from widrow.threads import cores
 
 Rehearsal = Callable[[], object]
-_ROWS, _WIDE = 60, 256
+_ROWS, _WIDE = 60, 2_600
 _MOST_CELLS = 2**22
 """A very wide model rehearses on fewer rows."""
 _MOST_NAMED = 5_000

@@ -57,18 +57,6 @@ def test_defaults_equal_the_plain_reference(name, rule, plain, is_weighted):
     np.testing.assert_allclose(got, expected, rtol=1e-7, atol=1e-8)
 
 
-def test_the_first_rows_choose_the_default_rule():
-    def chosen(kind, X):
-        model = kind()
-        model.learn(X, [0, 1])
-        return model.rule
-
-    assert chosen(wd.Regressor, np.eye(2, 200)) == wd.RLS()
-    assert chosen(wd.Classifier, np.eye(2, 200)) == wd.Newton()
-    assert chosen(wd.Regressor, np.eye(2, 201)) == wd.ImplicitSGD()
-    assert chosen(wd.Classifier, sparse.eye(2)) == wd.ImplicitSGD()
-
-
 @pytest.mark.parametrize("classifies", [False, True])
 def test_one_pass_over_wide_badly_scaled_rows_ends_near_the_batch_optimum(classifies):
     random = np.random.default_rng(0)
@@ -76,12 +64,15 @@ def test_one_pass_over_wide_badly_scaled_rows_ends_near_the_batch_optimum(classi
     X, train, test = units * np.logspace(-3, 3, 250), slice(25_000), slice(25_000, None)
     if classifies:
         y = units @ truth + random.logistic(size=len(X)) > 0
-        model, peer = wd.Classifier(), LogisticRegression(C=1e6).fit(units[train], y[train])
+        model, peer = (
+            wd.Classifier(wd.ImplicitSGD()),
+            LogisticRegression(C=1e6).fit(units[train], y[train]),
+        )
         model.learn(X[train], y[train])
         answers = model.predict_proba(X[test]), peer.predict_proba(units[test])
         got, best = (-np.log(np.where(y[test], p[:, 1], p[:, 0])).mean() for p in answers)
     else:
-        y, model = units @ truth + random.normal(size=len(X)), wd.Regressor()
+        y, model = units @ truth + random.normal(size=len(X)), wd.Regressor(wd.ImplicitSGD())
         model.learn(X[train], y[train])
         answers = model.predict(X[test]), units[test] @ np.linalg.lstsq(units[train], y[train])[0]
         got, best = (np.mean((y[test] - prediction) ** 2) for prediction in answers)
@@ -92,7 +83,7 @@ def test_implicit_sgd_learns_sparse_rows_in_any_scale():
     random = np.random.default_rng(1)
     X = sparse.random_array((30_000, 300), density=0.05, rng=random, format="csr")
     y = X @ random.normal(size=300) + 0.3 * random.normal(size=30_000)
-    run = wd.Regressor().learn(X @ sparse.diags_array(np.logspace(-3, 3, 300)), y)
+    run = wd.Regressor(wd.ImplicitSGD()).learn(X @ sparse.diags_array(np.logspace(-3, 3, 300)), y)
     assert run.error[-5000:].std() < 0.33
 
 

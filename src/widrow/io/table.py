@@ -90,12 +90,6 @@ class Table:
     def is_sparse(self) -> bool:
         return self.matrix is not None and not isinstance(self.matrix, np.ndarray)
 
-    @property
-    def first_row_width(self) -> int:
-        if self.present is None:
-            return self.width
-        return sum(rows[0] == 0 for rows in self.present.values())
-
     @contextmanager
     def rows_of(self, name: str) -> Iterator[None]:
         """Have an error at one of a column's cells name the table's row, which in dicts differs."""

@@ -12,6 +12,7 @@ from widrow.features.missing import notice_skips
 from widrow.features.terms import Cells, Timeline
 from widrow.io.table import Coded, Column, Opaque, Table, as_coded, as_numbers, no_such_column
 from widrow.models.forecast import forecast, learn_across_gaps
+from widrow.models.hand_over import HandOver
 from widrow.models.metrics import respond
 from widrow.models.state import State
 from widrow.rules.core.learner import learn_batch, predict_batch
@@ -38,6 +39,8 @@ class EncodedBatch:
         """
         self.state, self.count, columns = state, table.length, state.columns
         self._weights = np.empty(0) if weights is None else weights
+        may_outgrow = state.exact_features is not None and offered is not None and not is_fit
+        self._hand_over = HandOver(state) if may_outgrow else None
         table, features = columns.match(table), columns.features
         if offered is not None:
             table = admit(columns, table)
@@ -59,6 +62,8 @@ class EncodedBatch:
             state.resize()
         self.rows = self.encoding.rows
         self._offsets = self._read_offsets()
+        if self._hand_over:
+            self._hand_over.encoding = self.encoding
         self.forecast_only: Mask | bool = False
         """Which rows `learn` gave a forecast, but skipped, for a missing target in their lags."""
 
@@ -81,7 +86,8 @@ class EncodedBatch:
                     f"{brief(self.state.rule)} takes no `offset`. Use `rule=Newton()`."
                 )
             targets = targets - offsets[:, None]
-        return Batch(self.rows.part(start, stop), targets, weights, scores, offsets)
+        rows = self._hand_over.narrowed(self.rows) if self._hand_over else self.rows
+        return Batch(rows.part(start, stop), targets, weights, scores, offsets)
 
     def with_offsets(self, batch: Batch) -> Batch:
         """Return a scored batch with the offsets in its scores, and its targets as they were."""
@@ -102,6 +108,8 @@ class EncodedBatch:
 
     def learn(self, targets: Floats, start: int = 0, trace: Floats | None = None) -> Floats:
         """Learn rows and return the head's answers. `trace` takes each row's coefficients."""
+        if self._hand_over and self._hand_over.row() < start + len(targets):
+            return self._learn_across_hand_over(self._hand_over, targets, start, trace)
         state, batch = self.state, self.batch(targets, start)
         if (lags := state.columns.lags) and (line := self._line_with_gaps()):
             rows = batch.rows = self._own_rows()
@@ -109,6 +117,8 @@ class EncodedBatch:
             self.forecast_only = has_gap = np.isnan(rows.numbers[:, places].sum(axis=1))
             row = learn_across_gaps(state, batch, line, has_gap, trace)
             lags.store(line)
+        elif self._hand_over:
+            row = self._hand_over.learn(batch, trace)
         else:
             row = learn_batch(state.learner, batch, trace)
         if row < len(targets):
@@ -163,6 +173,17 @@ class EncodedBatch:
             )
             raise InputError(problem, row=row, column=name)
         return offsets
+
+    def _learn_across_hand_over(
+        self, hand_over: HandOver, targets: Floats, start: int, trace: Floats | None
+    ) -> Floats:
+        # Forecasts across gaps in the lags need one learner for the whole call.
+        cut = 0 if self._line_with_gaps() else max(int(hand_over.row()) - start, 0)
+        traces = (None, None) if trace is None else (trace[:cut], trace[cut:])
+        answers = [self.learn(targets[:cut], start, traces[0])] if cut else []
+        hand_over.finish()
+        self._hand_over = None
+        return np.concatenate([*answers, self.learn(targets[cut:], start + cut, traces[1])])
 
     def _line_with_gaps(self) -> Timeline | None:
         """Return the lags' timeline if a missing target in it would leave rows with no forecast."""

@@ -35,7 +35,7 @@ class Classifier(Model):
     With two, `weights` score the second of `classes`. With more, there is a row for each.
 
     Args:
-        rule: How to learn. None is `Newton()`, or `ImplicitSGD()` for sparse, hashed or wide input.
+        rule: How to learn. None is `Newton()`, or `ImplicitSGD()` past 1,000 features.
         classes: Every label, if they are known in advance. Any other is then an error.
 
     The other arguments are those of `Regressor`, but for `lags` and `series`.
@@ -216,7 +216,8 @@ def arrivals(feed: EncodedBatch, column: Coded) -> list[tuple[int, Any]]:
     check_count(count := len(seen) + len(new))
     if len(new) > 2:  # a rule that can't hold them all says so now, and not after growing for each
         feed.state.columns.check_size(count)
-        feed.state.rule.start(replace(feed.state.problem(), outputs=count))
+        if feed.state.exact_features is None:
+            feed.state.rule.start(replace(feed.state.problem(), outputs=count))
     spellings: dict[str, str] = {}
     for label in (*seen, *(label for _, label in new)):
         if isinstance(label, str) and new:

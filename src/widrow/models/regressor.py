@@ -26,7 +26,7 @@ class Regressor(Model):
     """Predicts a number from the columns of a table.
 
     Args:
-        rule: How to learn. None is `RLS()`, or `ImplicitSGD()` for sparse, hashed or wide input.
+        rule: How to learn. None is `RLS()`, or `ImplicitSGD()` past 1,000 features.
         degree: Adds the products of up to this many numeric columns.
         categorical: Columns whose numbers are categories. Text columns always are. A column of
             dates gives two, NAME.hour and NAME.weekday.

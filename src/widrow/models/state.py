@@ -15,7 +15,7 @@ from widrow.features.columns import Columns
 from widrow.features.missing import Means
 from widrow.features.options import Options
 from widrow.features.report import named_features
-from widrow.features.terms import Bag, Indicator
+from widrow.features.terms import UNLIMITED, Bag, Indicator
 from widrow.jit import Record
 from widrow.memory import require_memory
 from widrow.models.base import Header
@@ -28,7 +28,7 @@ from widrow.rules.core.learner import Learner, Problem, RawLayout, as_linear, wr
 from widrow.rules.core.rows import FEW_FEATURES, LARGEST
 from widrow.rules.protocols import AddsClasses
 from widrow.rules.registry import parse_rule, spelled
-from widrow.settings import brief
+from widrow.settings import brief, optional, whole
 
 _WORDS_PER_ROW = 128
 _NARROW, _SMALLER = 1024, "Drop the empty columns, or hash them into fewer."
@@ -49,6 +49,10 @@ class State:
     """How many of the rows in the metrics were scored after they were learned."""
     capacity: int = 0
     """As in `Problem`."""
+    exact_features: int | None = None
+    """While a default rule is exact, the features that a fit gave it. Else None."""
+    learner_width: int = UNLIMITED
+    """The most features for the learner, in the one call that may outgrow it. See `hand_over`."""
 
     def __post_init__(self) -> None:
         self._started_as: tuple[Rule, Problem] | None = None
@@ -61,6 +65,7 @@ class State:
         twin.columns = self.columns.copy()
         twin.labels = self.labels and replace(self.labels, places=list(self.labels.places))
         twin._started_as = None
+        twin.learner_width = UNLIMITED
         twin.resize(shares=for_one_row)
         return twin
 
@@ -80,6 +85,7 @@ class State:
             "target": self.target,
             "rows_fitted": self.rows_fitted,
             "capacity": self.capacity,
+            "exact_features": self.exact_features,
             "labels": self.labels and self.labels.to_header(),
             "columns": columns,
         }
@@ -100,6 +106,7 @@ class State:
             target=header["target"],
             rows_fitted=int(header["rows_fitted"]),
             capacity=int(header["capacity"]),
+            exact_features=optional(whole(0))("exact_features", header.get("exact_features")),
         )
         fill(state._records(), arrays)
         state.learner.check_state()
@@ -159,7 +166,7 @@ class State:
     def problem(self) -> Problem:
         options, labels = self.columns.options, self.labels
         return Problem(
-            features=self.columns.space.width,
+            features=min(self.columns.space.width, self.learner_width),
             outputs=labels.outputs if labels else 1,
             classifies=labels is not None,
             intercept=options.intercept,

@@ -30,6 +30,7 @@ from widrow.models import merge as merging
 from widrow.models import parts
 from widrow.models.base import BaseModel, Header
 from widrow.models.batch import EncodedBatch
+from widrow.models.hand_over import choose_for_fit, widen_matrix
 from widrow.models.labels import Labels, check_savable
 from widrow.models.review import review_fit
 from widrow.models.run import Run
@@ -42,6 +43,7 @@ from widrow.rules.core.learner import LinearLearner, Nonlinear, Problem, as_line
 from widrow.rules.core.method_fit import fit_by
 from widrow.rules.protocols import HasSupportVectors, RemembersRows
 from widrow.rules.registry import check_for_tables, chosen_rule
+from widrow.rules.rls.base import MOST_FEATURES
 from widrow.rules.sgd.implicit import ImplicitSGD
 from widrow.settings import brief, instance, optional, switch, whole
 
@@ -49,8 +51,6 @@ if TYPE_CHECKING:
     from widrow.summary import Summary
 
 
-WIDE = 200
-"""Past this many input columns, the default rule is the one whose cost is linear."""
 DENSE_ROOM = 2_000
 """The features that levels may fill, under a chosen rule that pays for each at every row."""
 _PROBE = 100
@@ -145,7 +145,10 @@ class Model(BaseModel[State]):
         if not feed.learned.any():
             raise InputError("There is nothing to fit: no row has all its numbers and a target.")
         targets = self._targets_to_fit(feed, given)
-        costs, path, task = [], [], (state.learner, batch := feed.batch(targets), plan)
+        batch = feed.batch(targets)
+        if state.exact_features is not None:
+            choose_for_fit(state, feed.encoding, batch, plan)
+        costs, path, task = [], [], (state.learner, batch, plan)
         if method is None or state.rule.takes_method:
             steps = state.rule.fit(*task)
         elif len(batch.offsets) and state.learner.takes_offsets:
@@ -217,7 +220,7 @@ class Model(BaseModel[State]):
 
     @property
     def rule(self) -> Rule:
-        """The rule in use. If none was given, the first rows settle which default that is."""
+        """The rule in use. If none was given, the number of features settles which default."""
         usual = ImplicitSGD() if self._options.hashes else self._usual_rule
         return self._state.rule if self._state else self._chosen or usual
 
@@ -361,6 +364,8 @@ class Model(BaseModel[State]):
                 + f" The separated rows are those with {quoted_list(names)}." * bool(names)
             )
         state.rows_fitted, state.capacity = state.head.rows, state.learner.capacity
+        if not self._chosen and state.rule == self._usual_rule:
+            state.exact_features = state.columns.features
         ending = last.converged, last.message, path, last.evaluations
         self._fit_result = Result._of_fit(self._point(state), costs, *ending)
         self._state, self._single_row, self._skipped = state, None, skipped
@@ -387,9 +392,10 @@ class Model(BaseModel[State]):
     def _predictions(self, state: State, answers: Floats) -> NDArray[Any]:
         raise NotImplementedError
 
-    def _new_state(self, table: Table) -> State:
+    def _new_state(self, table: Table, *, may_outgrow: bool = False) -> State:
+        """If it `may_outgrow` a default rule, its learner gets no features until rows come."""
         is_sparse = table.is_sparse or self._options.hashes
-        is_wide = is_sparse or table.first_row_width > WIDE
+        is_wide = self._options.hashes or (table.width > MOST_FEATURES and not may_outgrow)
         rule = self._chosen or (ImplicitSGD() if is_wide else self._usual_rule)
         labels, room = self._first_labels(), UNLIMITED
         if self._chosen and (table.matrix is None or self._options.categorical):
@@ -397,6 +403,8 @@ class Model(BaseModel[State]):
             room = DENSE_ROOM if sample.dense_width >= 0 else UNLIMITED
         columns = first_columns(table, self._options, room=room, is_raw=rule.takes_raw_columns)
         start = arranged_start(columns, labels.outputs if labels else 1)
+        if may_outgrow and not (self._chosen or is_wide):
+            return State(rule, columns, labels, is_sparse, start, exact_features=0, learner_width=0)
         return State(rule, columns, labels, is_sparse, start)
 
     def _feed(
@@ -422,7 +430,7 @@ class Model(BaseModel[State]):
         number, and one call with all the rows would have skipped them, so they are forgotten.
         """
         if earlier is None:
-            return self._new_state(table)
+            return self._new_state(table, may_outgrow=True)
         columns = earlier.columns
         if (
             earlier.head.rows > LONG_EMPTY
@@ -430,7 +438,10 @@ class Model(BaseModel[State]):
             or not turns_numeric(columns, table)
         ):
             return earlier.copy(for_one_row=table.length == 1)
-        state = self._new_state(columns.match(table) if columns.is_named else table)
+        state = self._new_state(
+            columns.match(table) if columns.is_named else table,
+            may_outgrow=earlier.exact_features is not None,
+        )
         if (lags := state.columns.lags) and columns.lags:
             vars(lags).update(vars(columns.lags.copy()))
         return state
@@ -502,8 +513,7 @@ def at_model_width(model: Model, table: Table, *, grows: bool) -> Table:
     if state is not None and table.width > state.columns.matrix_width:
         if grows:
             state = state.copy()
-            state.columns.widen(table.width)
-            state.resize()
+            widen_matrix(state, table.width)
             model._state, model._single_row = state, None
         else:
             last = state.columns.matrix_width - 1

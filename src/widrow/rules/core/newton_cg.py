@@ -189,9 +189,8 @@ def minimize(search: NewtonCG, ridge: float) -> Iterator[Progress]:
         yield Progress(value, message=message, notice=True)
     elif ridge:
         message = (
-            "Some features are in too few rows to determine their weights, so the fit has a ridge"
-            f" penalty, chosen on held-out rows: it draws each weight toward 0 as {ridge:.2g} rows"
-            " would. For no penalty, give the model `rule=RLS()` or `rule=Newton()`."
+            "There are too few rows to determine every weight, so the fit has a ridge penalty,"
+            f" chosen on held-out rows. It draws each weight toward 0 as {ridge:.2g} rows would."
         )
         yield Progress(value, True, message, notice=True)
     else:

@@ -43,7 +43,7 @@ class OnlineLogistic(OnlineNewton):
     rescales: bool
     discriminant: Discriminant = field(metadata=saved("discriminant", default=0))
     totals: Floats = field(metadata=saved("totals", default="fresh"))
-    features_used, log_scale, scale_curvature, recent_moderation = elements("totals", 4)
+    features_used, log_scale, scale_curvature, recent_moderation, weight_sum = elements("totals", 5)
     class_counts: Floats = field(metadata=saved("class_counts", default=0))
     """1 × classes."""
 
@@ -51,7 +51,7 @@ class OnlineLogistic(OnlineNewton):
         super().__init__(problem, LogLoss())
         self.moderates, self.rescales = True, not is_ovr
         self.discriminant = Discriminant(problem, is_wanted=problem.intercept and not is_ovr)
-        self.totals = np.array([0.0, 0.0, 0.0, 1.0])
+        self.totals = np.array([0.0, 0.0, 0.0, 1.0, 0.0])
         self.class_counts = np.zeros((1, max(problem.outputs, 2)))
 
     @inline
@@ -119,6 +119,7 @@ class OnlineLogistic(OnlineNewton):
     def after_row(self, targets: Floats, weight: float) -> None:
         k = int(targets[0]) if len(targets) == 1 else _argmax(targets)
         self.class_counts[0, k] += 1
+        self.weight_sum += weight
         if self.discriminant.is_kept():
             self.discriminant.add(self._row, k, weight)
             if self.discriminant.is_sorted():
@@ -133,6 +134,7 @@ class OnlineLogistic(OnlineNewton):
 
     def take_fit(self, fit: irls.Fit) -> None:
         self.discriminant.drop()
+        self.weight_sum = fit.counts[0]
         self.class_counts[:] = fit.counts[1] / self.class_counts.size
         super().take_fit(fit)
         self.scale_curvature = np.sum((self.factors.diagonals * self.factors.thetas**2)[:, 1:]) / 7

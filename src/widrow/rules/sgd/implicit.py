@@ -10,11 +10,12 @@ weights, in which step t counts t². The step sizes, `Calibration` and `trust` a
 import math
 from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from widrow.activations import softmax
-from widrow.arrays import Floats
+from widrow.arrays import Floats, Mask
 from widrow.jit import Element, Record, inline, kernel, noinline
 from widrow.jit.math import copy
 from widrow.losses import (
@@ -80,16 +81,28 @@ class ImplicitSGD(Rule):
         if epochs.count is not None:
             yield from run_epochs(self, learner, batch, epochs, Patience())
             return
-        features = learner.weights.shape[1] - 1
-        measure_all(learner.scaler, batch)
-        search = NewtonCG(cost := Cost(learner, learner.scaler, batch, features))
-        # Classes can be separated by chance with fewer than twice as many rows as features.
-        is_short = len(cost.targets) < (2 if learner.logistic else 1) * len(cost.scales)
-        needs_ridge = learner.hashed or is_short or has_rare_features(batch, features)
-        for progress in minimize(search, held_out_ridge(search, epochs.seed) if needs_ridge else 0):
-            learner.set_weights(cost.weights(search.point))
+        search, ridge = learner.prepare_fit(batch, epochs.seed)
+        for progress in minimize(search, ridge):
+            learner.set_weights(search.cost.weights(search.point))
             yield progress
-        learner.resume(batch, cost, search.point, progress.converged)
+        learner.resume(batch, search.cost, search.point, progress.converged)
+
+
+class Knowledge(NamedTuple):
+    """What another linear learner hands over: its weights, and the moments of its rows."""
+
+    weights: Floats
+    rows: int
+    means: Floats
+    variances: Floats
+    noise: float
+    """The variance of the errors, or 1 for log loss."""
+    mean_weight: float
+
+    def counts(self) -> Floats:
+        """Return how many rows had each feature: (Σx)²/Σx², which is exact for an indicator."""
+        squares = self.variances + self.means**2
+        return np.divide(self.rows * self.means**2, squares, out=0 * squares, where=squares > 0)
 
 
 @dataclass
@@ -363,15 +376,43 @@ class AveragedImplicitSGD(Stepper):
     def joint(self) -> bool:
         return self.softmax
 
+    def prepare_fit(self, batch: Batch, seed: int) -> tuple[NewtonCG, float]:
+        """Measure the rows. Return the search for their optimum, and the ridge that it needs."""
+        features = self.weights.shape[1] - 1
+        measure_all(self.scaler, batch)
+        search = NewtonCG(cost := Cost(self, self.scaler, batch, features))
+        # Classes can be separated by chance with fewer than twice as many rows as features.
+        is_short = len(cost.targets) < (2 if self.logistic else 1) * len(cost.scales)
+        needs_ridge = self.hashed or is_short or has_rare_features(batch, features)
+        return search, held_out_ridge(search, seed) if needs_ridge else 0.0
+
+    def take_over(self, known: Knowledge, is_dense: Mask) -> None:
+        """Go on from another learner. `is_dense` marks the features that every row has."""
+        rows, scaler = known.rows, self.scaler
+        self.weights[:], squares = known.weights, known.variances + known.means**2
+        mean_scores = known.weights[:, 0] + known.weights[:, 1:] @ known.means
+        if isinstance(scaler, Centred):
+            scaler.shift[:], scaler.count[0], self.weights[:, 0] = known.means, rows, mean_scores
+            squares, is_dense = known.variances, np.ones(len(squares), np.bool_)
+        scaler.squares[:] = rows * squares
+        scaler.nonzeros[:] = np.where(is_dense, rows, known.counts().clip(1)) * (squares > 0)
+        self._count_rows(rows, known.mean_weight)
+        calibration = self.calibration
+        calibration.means[:], calibration.scale_curvatures[:] = mean_scores, rows / 50
+        calibration.bias_curvatures[:] = rows / (50 if self.logistic else 5)
+        calibration.squared_gradients[:] = known.noise * calibration.bias_curvatures
+
+    def _count_rows(self, rows: int, mean_weight: float) -> None:
+        self.rows[0], self.total_weight[0], self.mean_weight[0] = rows, rows**3 / 3, mean_weight
+        self.nonzero_inputs[0] = rows * self.constant + self.scaler.nonzeros.sum()
+
     def set_weights(self, weights: Floats) -> None:
         super().set_weights(weights)
         unscale_all(self.scaler, self.weights)
 
     def warm_start(self, targets: Floats, scores: Floats, row_weights: Floats) -> None:
-        super().warm_start(targets, scores, row_weights)
-        self.fitted_at = count = len(targets)
-        self.total_weight[0], self.mean_weight[0] = count**3 / 3, row_weights.mean()
-        self.nonzero_inputs[0] = count * self.constant + self.scaler.nonzeros.sum()
+        self._count_rows(len(targets), float(row_weights.mean()))
+        self.fitted_at = len(targets)
         _replay_calibration(self, scores, targets)
 
     def _signed_state(self) -> list[Floats]:
