@@ -11,13 +11,14 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from widrow.arrays import Floats
-from widrow.rules.core.rows import Batch, as_dense
+from widrow.rules.core.rows import Batch, DenseRows, SingleRows, as_dense, dense_parts
 from widrow.rules.core.scalers import Scaler, measure_all
 from widrow.threads import in_order
 
 T = TypeVar("T")
 _SHARE_CELLS = 2**22
 """The least work of a task. The cuts don't depend on the cores, so neither does the rounding."""
+_MOST_DENSE_CELLS = 2**26
 
 
 class Shards(Protocol):
@@ -39,21 +40,34 @@ class Whole:
 
     batch: Batch
     features: int
+    is_compact: bool = False
+    """Whether measured rows were too many to hold dense, and are written out for each task."""
 
     def fold(self, work: Callable[[Batch], T], join: Callable[[T, T], T]) -> T:
         count, least = len(self.batch.scores), _SHARE_CELLS // (1 + self.features)
         doublings = (count // max(least, 16 * self.features) or 1).bit_length() - 1
         size = -(-count >> doublings)  # a power of two of equal shares suits most machines
         starts = range(0, count, size)
-        return reduce(join, in_order(lambda i: work(self.batch.part(i, i + size)), starts))
+
+        def task(start: int) -> T:
+            part = self.batch.part(start, start + size)
+            return work(as_dense(part, self.features) if self.is_compact else part)
+
+        return reduce(join, in_order(task, starts))
 
     def measured(self, scaler: Scaler, features: int) -> "Whole":
-        batch = as_dense(self.batch, features)
+        batch = self.batch
+        if len(batch.scores) * features > _MOST_DENSE_CELLS and not isinstance(
+            batch.rows, DenseRows | SingleRows
+        ):
+            parts = [measure_all(scaler, part) for _, part in dense_parts(batch, features, 1)]
+            return Whole(replace(batch, row_weights=np.concatenate(parts)), features, True)
+        batch = as_dense(batch, features)
         return Whole(replace(batch, row_weights=measure_all(scaler, batch)), features)
 
     def sample(self, size: int) -> "tuple[Whole, float] | None":
         batch, count = self.batch, len(self.batch.scores)
-        if count < 10 * size:
+        if count < 10 * size or self.is_compact:
             return None
         chosen = np.sort(np.random.default_rng(0).choice(count, size, replace=False))
         return replace(self, batch=batch.take(chosen)), count / size

@@ -4,25 +4,27 @@ logistic.py       the online update of logistic regression, for two classes or m
 online.py         the online update under any other loss, and the state that all share
 irls.py           the fit: iteratively reweighted least squares, which is Newton's method
 hessian.py        the likelihood of all rows, with its gradient and Hessian
+quantile.py       quantile regression, online and by linear programming
 discriminant.py   what stands in for the online update while rows come sorted by class
 """
 
 from collections.abc import Callable, Iterator
 from dataclasses import KW_ONLY, dataclass
 
-from widrow.losses import LogLoss, Loss, check_multiclass, smooth_loss
+from widrow.losses import LogLoss, Loss, Quantile, check_multiclass, smooth_loss
 from widrow.rules.base import Epochs, Progress, Rule
 from widrow.rules.core.learner import Problem
 from widrow.rules.core.rows import Batch
 from widrow.rules.core.shards import Shards, Whole
 from widrow.rules.newton.logistic import OnlineLogistic, OnlineSoftmax
 from widrow.rules.newton.online import OnlineNewton
+from widrow.rules.newton.quantile import OnlineQuantile
 from widrow.settings import optional, validate
 
 
 @dataclass(frozen=True)
 class Newton(Rule):
-    """Second-order learning for any smooth loss: the default for a `Classifier`.
+    """Second-order learning for any smooth loss, or `Quantile`: the default for a `Classifier`.
 
         H ← H + ρ·x·xᵀ;   w ← w + H⁻¹·x·g
 
@@ -46,11 +48,14 @@ class Newton(Rule):
     multiclass: str | None = None
 
     def __post_init__(self) -> None:
-        validate(self, loss=optional(smooth_loss))
+        if not isinstance(self.loss, Quantile):
+            validate(self, loss=optional(smooth_loss))
         check_multiclass(self.multiclass, self.loss)
 
     def start(self, problem: Problem) -> OnlineNewton:
         loss = problem.loss(self.loss)
+        if isinstance(loss, Quantile):
+            return OnlineQuantile(problem, loss)
         if problem.shares_softmax(loss, self.multiclass):
             return OnlineSoftmax(problem)
         if problem.classifies and loss == LogLoss():
@@ -61,4 +66,4 @@ class Newton(Rule):
         return learner.fit(Whole(batch, learner.dense_width))
 
     def shard_solver(self) -> Callable[[OnlineNewton, Shards], Iterator[Progress]] | None:
-        return OnlineNewton.fit
+        return None if isinstance(self.loss, Quantile) else OnlineNewton.fit

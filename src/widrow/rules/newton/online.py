@@ -222,12 +222,15 @@ class OnlineNewton(LinearLearner):
             rows = rows.measured(self.scaler, self.dense_width)
             if self.anchored:
                 self.origin[:, 0] = irls.median_target(rows)
-            fit = irls.Fit(self, self.scaler, rows, min(self.prior, WIDE_PRIOR))
+            fit = self.new_fit(rows, min(self.prior, WIDE_PRIOR))
             for cost in fit.steps():
                 self.factors.thetas[:] = fit.weights()
                 yield Progress(cost)
             self.take_fit(fit)
         yield fit.ending()
+
+    def new_fit(self, rows: Shards, prior: float) -> irls.Fit:
+        return irls.Fit(self, self.scaler, rows, prior)
 
     def take_fit(self, fit: irls.Fit) -> None:
         """Give the posterior the prior and the rows' curvature, and leave its mean where it is."""
@@ -259,7 +262,7 @@ class OnlineNewton(LinearLearner):
 
     def resume(self, batch: Batch, cost: Cost, point: Floats, is_optimum: bool) -> None:
         rows = Whole(batch, self.dense_width).measured(Scaler(), self.dense_width)
-        fit = irls.Fit(self, self.scaler, rows, 0.0)
+        fit = self.new_fit(rows, 0.0)
         fit.adopt(self.factors.thetas, is_optimum)
         self.take_fit(fit)
 
