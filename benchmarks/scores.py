@@ -9,13 +9,13 @@ import widrow as wd
 
 
 def on_wide_rows(rows: int = 100_000, features: int = 1_000) -> Iterator[list[str]]:
-    """Yield the test loss of one default pass beside that of the batch optimum."""
+    """Yield the test loss of one pass of `ImplicitSGD` beside that of the batch optimum."""
     random = np.random.default_rng(0)
     units = random.normal(size=(rows + 50_000, features))
     score = units @ random.normal(size=features) * 2 / np.sqrt(features)
     X, train, test = units * np.logspace(-3, 3, features), slice(rows), slice(rows, None)
 
-    y, model = score + random.normal(size=len(X)), wd.Regressor()
+    y, model = score + random.normal(size=len(X)), wd.Regressor(wd.ImplicitSGD())
     model.learn(X[train], y[train])
     answers = (
         model.predict(X[test]),
@@ -23,7 +23,7 @@ def on_wide_rows(rows: int = 100_000, features: int = 1_000) -> Iterator[list[st
     )
     yield _compared("squared error", *(np.mean((y[test] - a) ** 2) for a in answers))
 
-    y, classifier = score + random.logistic(size=len(X)) > 0, wd.Classifier()
+    y, classifier = score + random.logistic(size=len(X)) > 0, wd.Classifier(wd.ImplicitSGD())
     classifier.learn(X[train], y[train])
     peer = LogisticRegression(C=1e9, tol=1e-8).fit(units[train], y[train])
     chances = classifier.predict_proba(X[test]), peer.predict_proba(units[test])

@@ -22,8 +22,8 @@ def test_bits_signs_and_booleans_are_two_classes_from_the_first_row(pair, first)
     assert repr(model.classes.tolist()) == repr(list(pair))
     assert run.probability[0].tolist() == [0.5, 0.5]
     assert run.prediction.dtype == y.dtype
-    assert run.metrics["accuracy"] == pytest.approx(np.mean(run.prediction == y))
-    assert run.metrics["log_loss"] == pytest.approx(metrics.log_loss(y, run.probability))
+    assert run.metrics["accuracy"] == pytest.approx(np.mean((run.prediction == y)[1:]))
+    assert run.metrics["log_loss"] == pytest.approx(metrics.log_loss(y[1:], run.probability[1:]))
 
 
 @pytest.mark.parametrize("rule", ["Newton()", "ImplicitSGD()", "RLS()", "SGD(0.1)", "Delta(0.1)"])

@@ -115,3 +115,22 @@ def test_newton_takes_a_weight_too_large_to_count_down_from(weight):
     model, x, y = wd.Regressor(wd.Newton()), [1.0, 2.0, 3.0, 4.0], [0.0, 1.0, 7.0, 1.0]
     model.learn(x, y, sample_weight=[1, 1, weight, 1])
     assert model.predict([3.0]) == pytest.approx([7.0], abs=1e-9)
+
+
+def test_newton_takes_weights_that_add_up_to_one_as_it_takes_none():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(300, 2))
+    y = X[:, 0] + random.logistic(size=300) > 0
+    weighted = wd.Classifier().learn(X, y, sample_weight=np.full(300, 1 / 300))
+    np.testing.assert_allclose(weighted.probability, wd.Classifier().learn(X, y).probability)
+
+
+@pytest.mark.parametrize("row", [0, 2])
+@pytest.mark.parametrize("size", [1e3, 1e9])
+def test_huber_recovers_from_an_outlier_among_the_first_rows(size, row):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(3000, 3))
+    y = X @ [1, 2, 3] + random.normal(size=3000) + size * (np.arange(3000) == row)
+    model = wd.Regressor(wd.Newton(wd.Huber(1.0)))
+    model.learn(X, y)
+    np.testing.assert_allclose([model.bias, *model.weights], [0, 1, 2, 3], atol=0.2)

@@ -32,11 +32,11 @@ def estimator_for(task, rule=None, **options):
 @pytest.mark.parametrize(
     ("estimator", "ordered"),
     [
-        (WidrowRegressor(), ["sparse"]),  # the default for sparse rows is ImplicitSGD
-        (WidrowClassifier(), ["sparse"]),
+        (WidrowRegressor(), []),
+        (WidrowClassifier(), []),
         (WidrowRegressor(wd.RLS(), missing="error"), []),
         (WidrowClassifier(wd.Newton()), []),
-        (WidrowRegressor(wd.ImplicitSGD()), ["dense", "sparse"]),
+        (WidrowRegressor(wd.ImplicitSGD(), epochs=20), ["dense", "sparse"]),
     ],
     ids=repr,
 )

@@ -262,7 +262,7 @@ def stream(
         checkpointer.finish()
     if roles.target.is_sorted:
         say(
-            "Note: The rows are sorted by class, which misleads a model that learns them in order."
+            "Note: The rows are sorted by class, so the scores of one pass are misleading."
             " Pass `batch` to fit them all at once."
         )
 

@@ -258,7 +258,12 @@ class Fit:
             # A scaler counts each row once, but here a weight of 2 must do as a second row would.
             design = replace(design, centre=design.centre + design.deviations()[0] / mass)
         self._design, self._means = design, design.centre - self.shift
-        self._is_joint, self._prior, self._steps, self.has_errors = learner.joint, prior, 0, False
+        self._is_joint, self._prior, self._steps, self.has_errors = (
+            learner.joint,
+            prior * min(mass / count, 1.0),
+            0,
+            False,
+        )
         self._varying = int(np.count_nonzero(variances[1:]) + learner.constant)
         self._joint_size = learner.joint * (len(origins) - 1) * len(means)
 

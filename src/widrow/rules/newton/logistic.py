@@ -119,7 +119,7 @@ class OnlineLogistic(OnlineNewton):
     def after_row(self, targets: Floats, weight: float) -> None:
         k = int(targets[0]) if len(targets) == 1 else _argmax(targets)
         self.class_counts[0, k] += 1
-        self.weight_sum += weight
+        self.weight_sum += weight * self.weight_unit[0]
         if self.discriminant.is_kept():
             self.discriminant.add(self._row, k, weight)
             if self.discriminant.is_sorted():

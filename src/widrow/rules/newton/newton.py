@@ -11,13 +11,13 @@ discriminant.py   what stands in for the online update while rows come sorted by
 from collections.abc import Callable, Iterator
 from dataclasses import KW_ONLY, dataclass
 
-from widrow.losses import LogLoss, Loss, Quantile, check_multiclass, smooth_loss
+from widrow.losses import Huber, LogLoss, Loss, Quantile, check_multiclass, smooth_loss
 from widrow.rules.base import Epochs, Progress, Rule
 from widrow.rules.core.learner import Problem
 from widrow.rules.core.rows import Batch
 from widrow.rules.core.shards import Shards, Whole
 from widrow.rules.newton.logistic import OnlineLogistic, OnlineSoftmax
-from widrow.rules.newton.online import OnlineNewton
+from widrow.rules.newton.online import OnlineHuber, OnlineNewton
 from widrow.rules.newton.quantile import OnlineQuantile
 from widrow.settings import optional, validate
 
@@ -56,6 +56,8 @@ class Newton(Rule):
         loss = problem.loss(self.loss)
         if isinstance(loss, Quantile):
             return OnlineQuantile(problem, loss)
+        if isinstance(loss, Huber):
+            return OnlineHuber(problem, loss)
         if problem.shares_softmax(loss, self.multiclass):
             return OnlineSoftmax(problem)
         if problem.classifies and loss == LogLoss():

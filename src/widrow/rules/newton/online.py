@@ -20,10 +20,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from widrow.arrays import Floats, Integers
-from widrow.jit import Element, inline, kernel, noinline
+from widrow.jit import Element, elements, inline, kernel, noinline
 from widrow.jit.math import copy
 from widrow.linalg.udu import UDUStack, copy_row, padded_rows
-from widrow.losses import LogLoss, Loss, Poisson, Squared, implicit_step
+from widrow.losses import Huber, LogLoss, Loss, Poisson, Squared, implicit_step
 from widrow.persist.schema import saved
 from widrow.rules.base import Progress
 from widrow.rules.core.learner import LinearLearner, Problem
@@ -35,6 +35,8 @@ from widrow.rules.newton import irls
 from widrow.rules.rls.base import check_size
 from widrow.rules.rls.covariance import Covariance
 from widrow.rules.rls.statistics import StatsStack, insert_rows
+
+_EARLY_ROWS = 1_000
 
 
 @dataclass(init=False)
@@ -54,6 +56,8 @@ class OnlineNewton(LinearLearner):
     """The row count for as long as the weights are a fit's."""
     errors_at = Element[int]("fit_rows", 1)
     """The same, if that fit has standard errors."""
+    weight_unit: Floats = field(metadata=saved("weight_unit", default=1))
+    """The largest sample weight so far, up to 1. Weights that are all small are not vague rows."""
     _row: Floats
     _z: Floats
     """A copy of the row, for the factor to overwrite."""
@@ -77,6 +81,7 @@ class OnlineNewton(LinearLearner):
         self.prior = 1.0 if loss == Poisson() else wide
         self.prior_variances = np.zeros(features)
         self.fit_hessian = self.empty_hessian(problem)
+        self.weight_unit = np.zeros(1)
         self.fit_rows = np.full(2, -1)
         self._row, self._z = padded_rows(2, 1 + features)
         self._u, self._weights = problem.zeros(), problem.zeros()
@@ -97,7 +102,8 @@ class OnlineNewton(LinearLearner):
         self.scaler.measure(x)
         if self.is_prior_loose() or self.rows[0] == 1:
             self.tighten_prior(x)
-        done = 0.0
+        self.weight_unit[0] = min(max(self.weight_unit[0], weight), 1.0)
+        weight, done = weight / self.weight_unit[0], 0.0
         while done < weight:  # a heavy row goes in as parts of 1, 1, 2, 4, ...
             if done > 0:
                 self.score_moments()
@@ -235,7 +241,8 @@ class OnlineNewton(LinearLearner):
     def take_fit(self, fit: irls.Fit) -> None:
         """Give the posterior the prior and the rows' curvature, and leave its mean where it is."""
         weights, self.rows[0] = self.factors.thetas.copy(), fit.counts[1]
-        _add_rows(self, fit.block_roots())
+        self.weight_unit[0] = min(fit.counts[0] / fit.counts[1], 1.0)
+        _add_rows(self, fit.block_roots() / math.sqrt(self.weight_unit[0]))
         for k, w in enumerate(weights):
             self.factors.thetas[k] = self.factors.of(k).unit_upper() @ w
         self.fitted_at, self.errors_at = self.rows[0], self.rows[0] if fit.has_errors else -1
@@ -294,6 +301,33 @@ class OnlineNewton(LinearLearner):
     @property
     def dense_width(self) -> int:
         return len(self.prior_variances)
+
+
+@dataclass(init=False)
+class OnlineHuber(OnlineNewton):
+    """Recovers from an outlier among the first rows, by a heuristic.
+
+    Such a row is fitted exactly, and so gets full weight, after which the good rows look like
+    outliers. So while early errors keep dwarfing the changes in the target, the posterior widens.
+    """
+
+    watch: Floats = field(metadata=saved("watch", default=0))
+    is_watching, last_target, strikes = elements("watch", 3)
+
+    def __init__(self, problem: Problem, loss: Huber) -> None:
+        super().__init__(problem, loss)
+        self.watch = np.array([float(not problem.classifies), 0.0, 0.0])
+
+    @inline
+    def after_row(self, targets: Floats, weight: float) -> None:
+        if self.is_watching and self.rows[0] <= _EARLY_ROWS:
+            y, score = targets[0] - self.origin[0, 0], self._m[0]
+            is_outlier = self.loss.curvature(score, y) < 0.1
+            is_lost = is_outlier and abs(y - score) > 10 * abs(y - self.last_target)
+            self.last_target, self.strikes = y, min(max(self.strikes + 2 * is_lost - 1, 0), 5)
+            pivots = self.factors.diagonals[0]
+            for j in range(len(pivots) if is_lost and self.strikes > 3 else 0):
+                pivots[j] = max(pivots[j] / 4, 1e-200) if pivots[j] else 0.0
 
 
 @kernel

@@ -9,6 +9,7 @@ weights, in which step t counts t². The step sizes, `Calibration` and `trust` a
 
 import math
 from collections.abc import Iterator
+from copy import copy as shallow_copy
 from dataclasses import KW_ONLY, dataclass, field
 from typing import NamedTuple
 
@@ -156,6 +157,8 @@ class AveragedImplicitSGD(Stepper):
     """With k inputs a row, a feature's nth step is first_step/(k·√(1 + n/(plateau·k)))."""
     corrections: Floats = field(metadata=saved("average_corrections"))
     total_weight: Floats = field(metadata=saved("average_weight_sum"))
+    weight_before: Floats = field(metadata=saved("average_weight_before", default=0))
+    """For each class, `total_weight` when it came. Its average leaves out those steps."""
     nonzero_inputs: Floats = field(metadata=saved("nonzero_inputs"))
     """The count of non-zero inputs in all rows, the constant included."""
     mean_weight: Floats = field(metadata=saved("mean_sample_weight"))
@@ -183,6 +186,7 @@ class AveragedImplicitSGD(Stepper):
         self.first_step, self.plateau = (3.0, 3.0) if self.logistic and problem.hashed else usual
         self.weights, self.corrections = problem.zeros(), problem.zeros()
         self.total_weight, self.nonzero_inputs, self.mean_weight = np.zeros((3, 1))
+        self.weight_before = np.zeros(problem.outputs)
         self.calibration = Calibration.start(problem.outputs)
         self.safeguards = np.array([1.0, 0.0])
         self._direction = np.zeros(problem.features)
@@ -193,17 +197,20 @@ class AveragedImplicitSGD(Stepper):
     @inline
     def predict(self, x: Row, scores: Floats) -> None:
         z, calibration = self.scaler.shifted(x), self.calibration
-        share = 1 / max(self.total_weight[0], 1.0)
         for k in range(len(scores)):
-            w, correction = self.weights[k], self.corrections[k]
+            w, correction, share = self.weights[k], self.corrections[k], self.inverse_total(k)
             self._averaged[k] = (
                 w[0] + z.dot(w[1:]) - (correction[0] + z.dot(correction[1:])) * share
             )
         if self.is_guarded and self.fitted_at != self.rows[0] and self.has_outlier(z):
-            self.discount_outliers(z, share)
+            self.discount_outliers(z)
         for k in range(len(scores)):
             calibrated = calibration.scales[k] * self._averaged[k] + calibration.biases[k]
             scores[k] = self.offset(x, k) + calibrated
+
+    @inline
+    def inverse_total(self, k: int) -> float:
+        return float(1 / max(self.total_weight[0] - self.weight_before[k], 1.0))
 
     @inline
     def update(self, x: Row, targets: Floats, weight: float, scores: Floats) -> None:
@@ -224,10 +231,11 @@ class AveragedImplicitSGD(Stepper):
         d = z.with_values(self._direction)
         for k in range(len(g)):  # w ← w + g·d
             w, correction, step = self.weights[k], self.corrections[k], share * g[k]
+            total = self.total_weight[0] - self.weight_before[k]
             w[0] += step * bias_step
-            correction[0] += self.total_weight[0] * step * bias_step
+            correction[0] += total * step * bias_step
             d.add_to(w[1:], step)
-            d.add_to(correction[1:], self.total_weight[0] * step)
+            d.add_to(correction[1:], total * step)
         self.total_weight[0] += t * t
         if t > 1:
             self.calibrate(scores, targets, share)
@@ -341,10 +349,10 @@ class AveragedImplicitSGD(Stepper):
         return count > 0
 
     @noinline
-    def discount_outliers(self, z: Row, share: float) -> None:
+    def discount_outliers(self, z: Row) -> None:
         """Work out the averaged scores again, with each deviation from its mean times `trust`."""
         for k in range(len(self._averaged)):
-            w, correction = self.weights[k], self.corrections[k]
+            w, correction, share = self.weights[k], self.corrections[k], self.inverse_total(k)
             self._averaged[k] = w[0] - correction[0] * share
             for entry in range(len(z.values)):
                 j = int(z.feature(entry))
@@ -364,7 +372,7 @@ class AveragedImplicitSGD(Stepper):
 
     @inline
     def coefficients(self, k: int, w: Floats) -> None:
-        share = 1 / max(self.total_weight[0], 1.0)
+        share = self.inverse_total(k)
         for j in range(len(w)):
             w[j] = self.calibration.scales[k] * (
                 self.weights[k, j] - self.corrections[k, j] * share
@@ -375,6 +383,11 @@ class AveragedImplicitSGD(Stepper):
     @property
     def joint(self) -> bool:
         return self.softmax
+
+    def unshrunk(self) -> "AveragedImplicitSGD":
+        view = shallow_copy(self)
+        view.safeguards = np.zeros(2)
+        return view
 
     def prepare_fit(self, batch: Batch, seed: int) -> tuple[NewtonCG, float]:
         """Measure the rows. Return the search for their optimum, and the ridge that it needs."""
@@ -424,6 +437,7 @@ class AveragedImplicitSGD(Stepper):
             array[k] *= -1
 
     def add_class(self, k: int) -> None:
+        self.weight_before[k] = self.total_weight[0] * self.is_guarded
         if self.softmax:
             for shared in self.calibration.scales, self.calibration.scale_curvatures:
                 shared[k] = shared[0]
