@@ -97,3 +97,14 @@ def test_a_fit_does_not_memorise_rare_ids():
     with pytest.warns(wd.Notice, match="held-out rows"):
         model = wd.Classifier(hashed=["user"]).fit(X[:6000], y[:6000])
     assert -np.log(model.predict_proba(X[6000:])[np.arange(3000), y[6000:] * 1]).mean() < 0.62
+
+
+@pytest.mark.parametrize(("verb", "tolerance"), [("fit", 1e-7), ("learn", 0.03)])
+def test_an_offset_counts_as_it_does_for_newton(verb, tolerance):
+    random = np.random.default_rng(0)
+    X = {"x": random.normal(size=5000), "exposure": random.normal(size=5000)}
+    y = random.poisson(np.exp(0.5 * X["x"] + X["exposure"]))
+    model = wd.Regressor(wd.ImplicitSGD(wd.Poisson()), offset="exposure")
+    getattr(model, verb)(X, y)
+    expected = wd.Regressor(wd.Newton(wd.Poisson()), offset="exposure").fit(X, y)
+    np.testing.assert_allclose(model.predict(X), expected.predict(X), rtol=3 * tolerance)

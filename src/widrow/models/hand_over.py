@@ -116,9 +116,10 @@ def choose_for_fit(state: State, encoding: Encoding, batch: Batch, epochs: Epoch
     """Give a state that has no rule of the user's the one that suits all these rows."""
     state.learner_width = UNLIMITED
     problem = replace(state.problem(), sparse=_is_sparse(state, encoding))
-    # RLS takes no `method`, and Newton then has no gain for the cost of its factors.
+    # A `method` has no use for a factor, which costs much on sparse or wide rows.
     is_direct = epochs.method is None or not (state.is_sparse or problem.features > 200)
-    if is_direct and fits_directly(problem, batch, epochs.seed):
+    needs_errors = bool(state.columns.options.errors or state.columns.options.cluster)
+    if is_direct and fits_directly(problem, batch, epochs.seed, needs_errors):
         state.resize()
     else:
         to_linear_rule(state, encoding)

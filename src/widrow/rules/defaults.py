@@ -33,7 +33,7 @@ def most_exact(outputs: int) -> int:
     return min(MOST_EXACT, math.isqrt(_MOST_STREAM_CELLS // outputs))
 
 
-def fits_directly(problem: Problem, batch: Batch, seed: int) -> bool:
+def fits_directly(problem: Problem, batch: Batch, seed: int, needs_errors: bool) -> bool:
     """Whether a fit should take the exact rule: it can afford to, and needs no ridge."""
     features, rows = problem.features, len(batch.scores)
     cells = problem.outputs * (1 + features) ** 2
@@ -41,7 +41,9 @@ def fits_directly(problem: Problem, batch: Batch, seed: int) -> bool:
     if features > MOST_FEATURES or cells > MOST_CELLS or not is_affordable:
         return False
     is_short = problem.classifies and rows < 2 * features and features > 2 * _FEW_FEATURES
-    if not (is_short or (features > _FEW_FEATURES and has_rare_features(batch, features))):
+    if needs_errors or not (
+        is_short or (features > _FEW_FEATURES and has_rare_features(batch, features))
+    ):
         return True
     trial = ImplicitSGD().start(problem)
     return trial.prepare_fit(batch, seed)[1] == 0

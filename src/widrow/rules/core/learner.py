@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -95,9 +94,6 @@ class Learner(Record):
     """A fixed part of each score: a bias and, for a `start`, weights on the raw features."""
     rows: Integers = field(metadata=saved("rows_seen"))
 
-    takes_offsets: ClassVar[bool] = False
-    """Whether it adds `Batch.offsets` to its scores. If not, models take them from its targets."""
-
     def __init__(self, problem: Problem, loss: Loss, *, may_anchor: bool = True) -> None:
         is_regression = loss.in_target_units and not problem.classifies
         has_free_bias = problem.intercept and problem.standardize and problem.start is None
@@ -143,6 +139,11 @@ class Learner(Record):
     @property
     def joint(self) -> bool:
         """Whether many classes share a softmax. If not, each stands against the rest."""
+        return False
+
+    @property
+    def takes_offsets(self) -> bool:
+        """Whether it adds `Batch.offsets` to its scores. If not, they come off its targets."""
         return False
 
     @inline
@@ -205,6 +206,7 @@ class Learner(Record):
         """Score each row and learn none."""
         for i in range(len(batch.scores)):
             x = batch.rows.row(i)
+            self.set_offset(batch.offset(i))
             if is_usable(x):
                 self.predict(x, batch.scores[i])
             else:

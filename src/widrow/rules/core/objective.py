@@ -48,6 +48,8 @@ class Cost:
         if learner.anchored:
             learner.origin[:, 0] = np.median(self.targets, axis=0)
         self._offsets = np.tile(learner.origin[:, 0], (len(places), 1))
+        if learner.takes_offsets and len(batch.offsets):
+            self._offsets += batch.offsets[places, None]
         if learner.origin.shape[1] > 1:
             _add_offsets(learner.origin, batch.rows, places, self._offsets)
 

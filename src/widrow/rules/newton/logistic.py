@@ -62,7 +62,10 @@ class OnlineLogistic(OnlineNewton):
             self.newton_step(k, sign * g, nu / (1 - nu * v), weight)
         if self.rescales and self.features_used > max(_FEW_FEATURES, self.rows[0] / _ROWS_EACH):
             factor = self.note_moderation(self._v[0])
-            score, spread = self._m[0] * factor, (self._m[0] - self.base_score(0)) * factor
+            score, spread = (
+                self._m[0] * factor,
+                (self._m[0] - self._offset[0] - self.base_score(0)) * factor,
+            )
             g, rho = self.loss.negative_gradient(score, targets[0]), self.loss.curvature(score, 0.0)
             self.rescale(weight * g * spread, weight * rho * spread**2)
 
@@ -120,6 +123,8 @@ class OnlineLogistic(OnlineNewton):
         k = int(targets[0]) if len(targets) == 1 else _argmax(targets)
         self.class_counts[0, k] += 1
         self.weight_sum += weight * self.weight_unit[0]
+        if self.discriminant.is_kept() and self._offset[0]:  # it has no place for an offset
+            self.discriminant.drop()
         if self.discriminant.is_kept():
             self.discriminant.add(self._row, k, weight)
             if self.discriminant.is_sorted():

@@ -68,8 +68,6 @@ class OnlineNewton(LinearLearner):
     _weights: Floats
     _offset: Floats
 
-    takes_offsets = True
-
     def __init__(self, problem: Problem, loss: Loss) -> None:
         super().__init__(problem, loss)
         features, outputs = problem.features, problem.outputs
@@ -145,6 +143,10 @@ class OnlineNewton(LinearLearner):
             copy_row(self._row, self._z)
             self._m[k], self._v[k] = self.factors.of(k).forward_substitute(self._z, self._u[k])
             self._m[k] += self._offset[0]
+
+    @property
+    def takes_offsets(self) -> bool:
+        return True
 
     @inline
     def set_offset(self, offset: float) -> None:

@@ -120,6 +120,7 @@ class QuantileFit(irls.Fit):
             kept = batch.row_weights > 0
             z = (batch.matrix[kept] - design.centre[1:]) @ whitening[1:]
             y = batch.targets[kept, 0] - design.origins[0]
+            y -= batch.offsets[kept] if len(batch.offsets) else 0.0
             return np.column_stack([z + design.constant * whitening[0], y, batch.row_weights[kept]])
 
         rows = design.rows.fold(whitened, lambda first, second: np.vstack([first, second]))
@@ -138,7 +139,7 @@ def interior_point(z: Floats, y: Floats, q: float) -> Iterator[Floats]:
     `a` and `s` = 1 - a are the primal variables. `below` and `above` are their multipliers, the
     two parts of each error: y - Zw = above - below.
     """
-    w = np.linalg.lstsq(z, y)[0]
+    w = np.asarray(np.linalg.lstsq(z, y)[0], float)
     errors, a, s = y - z @ w, np.full(len(y), 1 - q), np.full(len(y), q)
     margin = np.abs(errors).mean()
     above, below = errors.clip(0) + margin, margin - errors.clip(max=0)

@@ -168,6 +168,7 @@ class AveragedImplicitSGD(Stepper):
     """0 in a model from a file of format 1, which calibrates only a logistic scale."""
     fitted_at = Element[float]("safeguards", 1)
     """The row count for as long as the weights are a fit's, which are trusted on any row."""
+    _offset: Floats
     _direction: Floats
     _averaged: Floats
     """The last row's scores, before calibration."""
@@ -189,7 +190,7 @@ class AveragedImplicitSGD(Stepper):
         self.weight_before = np.zeros(problem.outputs)
         self.calibration = Calibration.start(problem.outputs)
         self.safeguards = np.array([1.0, 0.0])
-        self._direction = np.zeros(problem.features)
+        self._offset, self._direction = np.zeros(1), np.zeros(problem.features)
         self._averaged, self._steps, self._errors, self._probabilities = np.zeros(
             (4, problem.outputs)
         )
@@ -206,7 +207,15 @@ class AveragedImplicitSGD(Stepper):
             self.discount_outliers(z)
         for k in range(len(scores)):
             calibrated = calibration.scales[k] * self._averaged[k] + calibration.biases[k]
-            scores[k] = self.offset(x, k) + calibrated
+            scores[k] = self.offset(x, k) + self._offset[0] + calibrated
+
+    @property
+    def takes_offsets(self) -> bool:
+        return not self.in_target_units
+
+    @inline
+    def set_offset(self, offset: float) -> None:
+        self._offset[0] = offset
 
     @inline
     def inverse_total(self, k: int) -> float:
@@ -223,7 +232,12 @@ class AveragedImplicitSGD(Stepper):
         z, g = self.scaler.shifted(x), self._steps
         bias_step, score_change = self.write_direction(z)
         for k in range(len(g)):  # g holds the scores, until it is solved for
-            g[k] = self.offset(x, k) + self.weights[k, 0] + z.dot(self.weights[k, 1:])
+            g[k] = (
+                self.offset(x, k)
+                + self._offset[0]
+                + self.weights[k, 0]
+                + z.dot(self.weights[k, 1:])
+            )
             if not self.softmax:
                 g[k] = implicit_step(self.loss, g[k], share * score_change, targets[k])
         if self.softmax:
