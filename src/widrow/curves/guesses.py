@@ -167,7 +167,7 @@ def _locations(curve: FormulaCurve) -> dict[str, Program]:
     formula, found = curve.formula, {}
     free = {formula._symbols[name]: name for name in curve.free}
     predictors = [formula._symbols[name] for name in curve.predictors]
-    for total in sorted(formula._expression.atoms(sympy.Add), key=str):
+    for total in sorted(formula._expression.atoms(sympy.Add) - {formula._expression}, key=str):
         for term in total.args if total.has(*predictors) else ():
             factor, symbol = term.as_coeff_Mul()
             if symbol in free:

@@ -48,9 +48,10 @@ def linear_parameters(problem: CurveProblem, points: Floats) -> tuple[int, ...]:
         values = problem.curve.batch(np.concatenate(trials), problem.data.x, ())
         a, b, origin, blend = values = values.reshape(4, len(points), -1)
         error = np.abs(blend - (2 * a - 3 * b + 2 * origin)).max(axis=1)
-        is_linear = error <= 1e-10 * np.abs(values).max(axis=(0, 2)) + 1e-200
         is_tame = np.maximum(np.abs(a).max(axis=1), np.abs(u).max(axis=1)) < 1e100
-        if is_tame.any() and (is_linear & np.isfinite(error))[is_tame].all():
+        shares = (error / (np.abs(values).max(axis=(0, 2)) + 1e-190))[is_tame]
+        # At a point or two, terms that cancel may leave more than the usual rounding.
+        if len(shares) and shares.max() < 1e-5 and np.mean(shares < 1e-10) > 0.9:
             linear.append(k)
     return tuple(linear)
 
