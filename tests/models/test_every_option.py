@@ -52,6 +52,7 @@ def test_single_rows_a_save_and_a_pickle_give_the_same_model(options, tmp_path):
 
 
 @both
+@pytest.mark.filterwarnings("ignore:The dates .* go back")
 def test_no_row_looks_ahead(options):
     X, y = visits()
     changed = np.where(np.arange(300) < 140, y, -y)

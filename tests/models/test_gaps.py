@@ -97,8 +97,9 @@ def test_an_indicator_fills_with_the_mean_and_adds_a_flag(verb):
 
 
 @pytest.mark.parametrize("value", [lambda i: "ab"[i % 2], lambda i: i * i % 11])
-def test_a_column_that_starts_empty_is_the_same_in_any_cuts(value):
-    rows = [{"x": i % 7, "c": None if i < 5 else value(i)} for i in range(20)]
+@pytest.mark.parametrize("empty", [None, np.nan])
+def test_a_column_that_starts_empty_is_the_same_in_any_cuts(value, empty):
+    rows = [{"x": i % 7, "c": empty if i < 5 else value(i)} for i in range(20)]
     model = in_every_way(rows, np.arange(20.0))
     assert model.rows_skipped == (0 if isinstance(value(0), str) else 5)
 

@@ -167,7 +167,8 @@ class Encoding:
         """Settle what the new numeric columns' gaps mean, and make absent readings NaN."""
         columns, cells, keys = self.columns, self.cells, self.columns.absent_keys
         table, new, columns.new_numbers = cells.table, columns.new_numbers, []
-        for name in new if cells.learns and not cells.is_fit else ():
+        may_flag = cells.learns and not cells.is_fit and columns.options.missing is None
+        for name in new if may_flag else ():
             if _is_long_empty(table.columns[name]):
                 make_optional(columns, name, MissingFlag)
         optional = columns.optional_numbers()

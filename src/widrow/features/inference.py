@@ -145,7 +145,8 @@ def absorb(columns: Columns, other: Columns) -> Integers:
 def _add_inputs(columns: Columns, table: Table, declared: dict[str, str]) -> list[str]:
     """Give each column its term. Return the numeric ones, which have no features yet."""
     numeric, roles = [], {name: role for role, name in columns.roles.items()}
-    for name, column in table.columns.items():
+    for name, given in table.columns.items():
+        column = given if name in declared else _retyped_if_empty(given, columns, table)
         claims = (kind.claim(name, column, declared.get(name, ""), columns.space) for kind in KINDS)
         if name in roles and name not in declared:
             columns.inputs[name] = roles[name]
@@ -162,6 +163,25 @@ def _add_inputs(columns: Columns, table: Table, declared: dict[str, str]) -> lis
     columns.inputs |= {name: role for name, role in roles.items() if name not in columns.inputs}
     _check_names(columns)
     return numeric
+
+
+def _retyped_if_empty(column: Column, columns: Columns, table: Table) -> Column:
+    """Return a column with no value as numbers if its gaps are errors, and else with no type.
+
+    A frame's NaN is among numbers. In a dict it may as well be a gap in text.
+    """
+    if columns.options.missing == "error":
+        if isinstance(column, Coded) and column.values == [None] and not column.is_categorical:
+            return np.full(len(column), np.nan)
+        return column
+    may_be_text = table.present is not None and not columns.space.is_raw
+    if may_be_text and isinstance(column, np.ndarray) and not _has_numbers(column):
+        return _blank(len(column))
+    return column
+
+
+def _blank(length: int) -> Coded:
+    return Coded(np.zeros(length, np.int64), [None])
 
 
 def _add_term(columns: Columns, term: Term) -> list[str]:
@@ -208,8 +228,7 @@ def _settle_types(columns: Columns, table: Table) -> Table:
             if name not in columns.left_out and not isinstance(column, np.ndarray):
                 columns.left_out.append(name)
                 _notice_left_out(name, column)
-            blank = Coded(np.zeros(len(column), np.int64), [None])
-            table = replace(table, columns=table.columns | {name: blank})
+            table = replace(table, columns=table.columns | {name: _blank(len(column))})
     return table
 
 
