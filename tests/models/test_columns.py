@@ -155,7 +155,7 @@ def test_a_missing_number_can_take_the_mean_of_those_before_it(layout):
 
 
 def test_a_row_without_a_target_or_a_weight_is_predicted_and_adds_nothing():
-    model = learned({"x": [0, 1], "k": ["a", "a"]}, [1, 3])
+    model = learned({"x": [0, 1], "k": ["a", "a"]}, [1, 3], standardize=False)
     run = model.learn({"x": [2, 3], "k": ["b", "c"]}, [None, 99], sample_weight=[1, 0])
     assert_same(run.prediction, [5.0, 7.0])
     assert (model.rows_seen, run.skipped, model.feature_names) == (2, 0, ["x", "k=a"])
@@ -183,9 +183,9 @@ def test_metrics_are_those_of_the_errors():
     runs = model.learn(X[:99], y[:99]), model.learn(X[99:], y[99:])
     error = np.concatenate([run.error for run in runs])
     assert runs[1].metrics["mae"] == pytest.approx(np.abs(error[99:]).mean())
-    assert model.metrics["rmse"] == pytest.approx(np.sqrt(np.mean(error**2)))
+    assert model.metrics["rmse"] == pytest.approx(np.sqrt(np.mean(error[1:] ** 2)))
     running_mean = pd.Series(y).expanding().mean().shift(fill_value=0)
-    assert model.baseline["mae"] == pytest.approx(np.abs(y - running_mean).mean())
+    assert model.baseline["mae"] == pytest.approx(np.abs(y - running_mean)[1:].mean())
 
 
 @pytest.mark.parametrize(

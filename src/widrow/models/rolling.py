@@ -136,6 +136,7 @@ def history(
         raise InputError(f"`history`, `by`, `time` and `delay` don't go with `{name}`. Drop one.")
     if options.get("lags") and (plan.by or plan.time or plan.delay):
         raise InputError("`lags` follow the file's rows, so they take no `by`, `time` or `delay`.")
+    options.setdefault("missing", "skip")  # even where a column starts with a long gap
     model = Regressor(RLS(l2=float(plan.rule.penalizes_products())), **options)
     feed, targets = model._feed(None, table.select(features), y, weights)
     columns, refused = feed.state.columns, feed.encoding.refused()
