@@ -98,6 +98,7 @@ FORMS = {
         r | {"y": str(r["y"])} if k % 3 else r for k, r in enumerate(RECORDS)
     ),
     "a JSON array": lambda: json.dumps(RECORDS).encode(),
+    "a JSON array in a fence": lambda: f"// a\n```json\n{json.dumps(RECORDS)}\n```\n".encode(),
     "an indented JSON array": lambda: json.dumps(RECORDS, indent=1).encode("utf-8-sig"),
     "indented JSON objects": lambda: "".join(json.dumps(r, indent=1) for r in RECORDS).encode(),
     "JSON Lines with lists": lambda: json_lines(r | {"tags": [{"a": "}\\"}]} for r in RECORDS),

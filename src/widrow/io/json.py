@@ -33,8 +33,9 @@ from widrow.jit import kernel
 MOST_DEPTH = 32
 _MOST_ABSENT = 500
 _COMMENTS = (b"#", b"//", b"```")
-_START = re.compile(rb'(?:\s*+(?:#|//|```).*+)*+\s*\{\s*["}]')
-_DOCUMENT = re.compile(rb'\s*(?:\[\s*\{\s*["}]|\{ *\n\s*")')
+_PREAMBLE = re.compile(rb"(?:\s*+(?:#|//|```).*+)*+\s*")
+_START = re.compile(_PREAMBLE.pattern + rb'\{\s*["}]')
+_DOCUMENT = re.compile(rb'\[\s*\{\s*["}]|\{ *\n\s*"')
 _ONE_A_LINE = "JSON must be an array of objects, or have one whole object on each line."
 _LF, _SPACE, _QUOTE, _BACKSLASH, _COMMA, _OPEN, _CLOSE, _OPEN_LIST, _CLOSE_LIST = b'\n "\\,{}[]'
 
@@ -57,7 +58,7 @@ class ObjectLines:
     def __call__(self, data: bytes, is_last: bool) -> bytes:
         if self.is_active is None:
             data, self._start = self._start + data, b""
-            bare = data.removeprefix(codecs.BOM_UTF8)
+            bare = _PREAMBLE.sub(b"", data.removeprefix(codecs.BOM_UTF8), count=1)
             if not is_last and len(bare) < 1000 and not bare.strip(b"[{ \t\n"):
                 self._start = data  # too little has come to tell
                 return b""

@@ -1,6 +1,7 @@
 """Merging the labels or levels of a file that differ only in case or in surrounding spaces."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import replace
 from decimal import Decimal
@@ -75,9 +76,9 @@ def _key(text: str) -> str:
     This is a heuristic. Text is words if it has three letters in a row in one of the usual cases.
     """
     text = text.strip()
-    tokens = _TOKEN.findall(text)
-    if not any(map(_is_word, tokens)):
+    if not any(map(_is_word, _TOKEN.findall(text))):
         return text
+    text = unicodedata.normalize("NFKC", text)
     return _TOKEN.sub(lambda t: t[0] if _is_code(t[0]) else t[0].casefold(), text)
 
 
