@@ -282,3 +282,11 @@ def test_a_loudspeaker_that_only_hissed_does_no_harm_when_it_starts():
     other = voice(6, 3) * np.where(np.arange(6 * RATE) < 4 * RATE, 1e-5, 1)
     left = live(HEARD, np.c_[PLAYED, other], RATE) - NOISE
     assert removed(ECHO, left, second(4, 4.5)) > 15
+
+
+@needs_shared
+@pytest.mark.parametrize("pitches", [(220, 220), (150, 300)])
+def test_a_voice_is_not_taken_for_the_echo_of_a_tone_at_its_pitch(cancel, pitches):
+    talker = scenes().echo().reference
+    tone = chirp(np.arange(len(talker)) / 16_000, pitches[0], 20, pitches[1])
+    np.testing.assert_array_equal(cancel(talker, tone, 16_000), talker)

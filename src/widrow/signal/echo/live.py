@@ -18,8 +18,9 @@ _REPLAYED_SPANS = 4
 _STEADY_BLOCKS = 64  # since the last change of path
 _DELAY_SPANS = 4  # drift may carry the delay this far
 _RESTING_SPANS = 6  # while all is well, one frame in so many is searched
-_SWEEP_STEP = 25.0  # the step size, times the samples in a block
+_SWEEP_STEP = 30.0  # the step size, times the samples in a block
 _SWEEP_ERLE, _SWEEP_EVIDENCE = 8.0, 0.5  # in dB and dB·s, over the Kalman filter
+_LEAST_SWEEP_EVIDENCE = -2.0  # while neither filter finds an echo
 
 
 class Microphone:
@@ -186,7 +187,7 @@ def track_sweep(
     for start in range(0, len(heard), block):
         d, out, now = heard[start : start + block], cleaned[start : start + block], offset + start
         c = 0
-        while c < len(played) and not _is_tone(played[c][now - 7 * block : now + block]):
+        while c < len(played) and not _is_sweep(played[c][now - 7 * block : now + block], block):
             c += 1
         if c == len(played):
             tracker.evidence, tracker.share, w[:] = 0.0, 0.0, 0.0
@@ -194,6 +195,7 @@ def track_sweep(
         x, before = played[c], tracker.share
         after = 1.0 if tracker.evidence > _SWEEP_EVIDENCE else 0.0
         ours, theirs = SILENCE, max(dot(out, out) - out.sum() ** 2 / len(out), SILENCE)
+        has_echo = 2 * dot(out, out) < dot(d, d)
         step = min(_SWEEP_STEP / block, 0.25) / len(w) * 8 * block
         step /= dot(x[now - 7 * block : now + block], x[now - 7 * block : now + block])
         for n in range(len(d)):
@@ -203,19 +205,26 @@ def track_sweep(
             ours += e * e
             out[n] += (before + (after - before) * (n + 1) / block) * (e - out[n])
         gain = min(10 * math.log10(theirs / ours) - _SWEEP_ERLE, _SWEEP_ERLE)
-        tracker.evidence = min(max(tracker.evidence + tracker.seconds * gain, 0.0), 1.0)
+        evidence = tracker.evidence + tracker.seconds * gain
+        tracker.evidence = min(max(evidence, 0.0 if has_echo else _LEAST_SWEEP_EVIDENCE), 1.0)
         tracker.share = after
 
 
 @inline
-def _is_tone(x: Floats) -> bool:
-    """Whether x is steady, has no offset, and ends with x[n + 1] + x[n − 1] = 2·cos(ω)·x[n]."""
-    half, last = len(x) // 2, x[-(len(x) // 8) :]
-    earlier, later = dot(x[:half], x[:half]), dot(x[half:], x[half:])
+def _is_sweep(x: Floats, block: int) -> bool:
+    """Whether x has a steady level and no offset, and its first and last blocks are two tones."""
+    earlier, later = dot(x[: len(x) // 2], x), dot(x[len(x) // 2 :], x[len(x) // 2 :])
     if not SILENCE < later < 1.3 * earlier < 1.3**2 * later or x.sum() ** 2 > 0.1 * len(x) * later:
         return False
+    return abs(_tone_frequency(x[-block:]) - _tone_frequency(x[:block])) * block > 0.1
+
+
+@inline
+def _tone_frequency(x: Floats) -> float:
+    """Return ω if x[n + 1] + x[n − 1] = 2·cos(ω)·x[n] fits well (Prony's method), or else NaN."""
     xx, xs, ss = SILENCE, 0.0, 0.0
-    for n in range(len(last) - 2):
-        middle, sides = last[n + 1], last[n] + last[n + 2]
+    for n in range(len(x) - 2):
+        middle, sides = x[n + 1], x[n] + x[n + 2]
         xx, xs, ss = xx + middle**2, xs + middle * sides, ss + sides**2
-    return bool(ss - xs * (xs / xx) < 0.01 * xx)
+    fits = ss - xs * (xs / xx) < 0.01 * xx
+    return math.acos(min(max(xs / xx / 2, -1.0), 1.0)) if fits else math.nan
