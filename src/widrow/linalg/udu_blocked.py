@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import DTypeLike, NDArray
 
 from widrow.arrays import Floats
 from widrow.jit import Record, inline
@@ -21,7 +21,7 @@ BLOCK_ROWS = 64
 _PANEL_CELLS = 2**14
 
 
-@dataclass
+@dataclass(init=False)
 class RowBlock(Record):
     """Up to `BLOCK_ROWS` rows on their way into a factor. The update overwrites them."""
 
@@ -29,33 +29,31 @@ class RowBlock(Record):
     targets: Samples
     weights: Floats
     """0 for a row that is only predicted. The update leaves weight/(1 + weight·leverage)."""
-    forgetting: Floats
-    floors: Floats
-    """Before row r, D ← max(forgetting[r]·D, floors[r]). The floors repeat along the pivots."""
-    fades: bool
-    """Whether there is any forgetting or floor."""
     tolerances: Floats
     """The most that a row in the span may leave at each empty pivot, squared. If there are none,
     the floors must keep every pivot positive."""
     predictions: Samples
     """The update writes each row's prediction, from the factor as the rows before it left it."""
     leverages: Floats
-    """Likewise each row's zᴴPz, unless the factor fades."""
+    """Likewise each row's zᴴPz."""
 
-    @classmethod
-    def start(cls, width: int, floors: int, tolerances: int, dtype: DTypeLike) -> "RowBlock":
-        """A factor that doesn't fade has 0 `floors`."""
-        return cls(
-            rows=padded_rows(BLOCK_ROWS, width, dtype),
-            targets=np.zeros(BLOCK_ROWS, dtype),
-            weights=np.zeros(BLOCK_ROWS),
-            forgetting=np.ones(BLOCK_ROWS),
-            floors=np.zeros((BLOCK_ROWS, floors)),
-            fades=floors > 0,
-            tolerances=np.zeros(tolerances),
-            predictions=np.zeros(BLOCK_ROWS, dtype),
-            leverages=np.zeros(BLOCK_ROWS),
+    def __init__(self, width: int, dtype: DTypeLike = float, *, has_empty: bool = True) -> None:
+        self.rows, self.tolerances = (
+            padded_rows(BLOCK_ROWS, width, dtype),
+            np.zeros(width * has_empty),
         )
+        self.targets, self.predictions = np.zeros((2, BLOCK_ROWS), dtype)
+        self.weights, self.leverages = np.zeros((2, BLOCK_ROWS))
+
+    @inline
+    def faded(self, d: float, r: Any, k: Any) -> float:
+        """Return pivot k as it is just before row r."""
+        return d
+
+    @inline
+    def blank(self, r: int) -> None:
+        """Make row r one that changes nothing."""
+        self.rows[r], self.targets[r], self.weights[r] = 0.0, 0.0, 0.0
 
     @inline
     def update(self, factor: UDU, count: int) -> bool:
@@ -64,8 +62,7 @@ class RowBlock(Record):
         A block can't fill an empty pivot. If a row may, this returns False and spoils the factor.
         """
         for r in range(count, count + (-count & 3)):
-            self.rows[r], self.floors[r] = 0.0, 0.0
-            self.targets[r], self.weights[r], self.forgetting[r] = 0.0, 0.0, 1.0
+            self.blank(r)
         for r in range(count + (-count & 3)):
             self.predictions[r], self.leverages[r] = 0.0, 0.0
         width = len(factor.diagonal)
@@ -79,11 +76,11 @@ class RowBlock(Record):
     @inline
     def rotate_four(self, factor: UDU, r: Any, start: int, stop: int) -> bool:
         """Take rows r to r + 3 through the pivots from `start` to `stop`."""
-        z, y, f, floors = self.rows[r:], self.targets[r:], self.forgetting[r:], self.floors[r:]
+        z, y = self.rows[r:], self.targets[r:]
+        r1, r2, r3 = np.uint64(r + 1), np.uint64(r + 2), np.uint64(r + 3)
         w, m, h, lanes = self.weights[r:], self.predictions[r:], self.leverages[r:], lanes_of(y)
         w0, w1, w2, w3, m0, m1, m2, m3 = w[0], w[1], w[2], w[3], m[0], m[1], m[2], m[3]
         h0, h1, h2, h3, width = h[0], h[1], h[2], h[3], len(factor.diagonal)
-        i = np.uint64(start % floors.shape[1] if self.fades else 0)
         for k in range(np.uint64(start), np.uint64(stop)):
             d, theta, row = factor.diagonal[k], factor.theta[k], factor.upper[k]
             u0, u1, u2, u3 = z[0, k], z[1, k], z[2, k], z[3, k]
@@ -92,20 +89,11 @@ class RowBlock(Record):
                 if max(1.0, w0, w1, w2, w3) * largest > self.tolerances[k]:
                     return False
             else:
-                if self.fades:
-                    d, c0, s0, _ = _givens(max(f[0] * d, floors[0, i]), u0, w0)
-                    d, c1, s1, _ = _givens(max(f[1] * d, floors[1, i]), u1, w1)
-                    d, c2, s2, _ = _givens(max(f[2] * d, floors[2, i]), u2, w2)
-                    d, c3, s3, _ = _givens(max(f[3] * d, floors[3, i]), u3, w3)
-                else:
-                    h0 += squared(u0) / d
-                    d, c0, s0, inverse = _givens(d, u0, w0)
-                    h1 += squared(u1) * inverse
-                    d, c1, s1, inverse = _givens(d, u1, w1)
-                    h2 += squared(u2) * inverse
-                    d, c2, s2, inverse = _givens(d, u2, w2)
-                    h3 += squared(u3) * inverse
-                    d, c3, s3, inverse = _givens(d, u3, w3)
+                inverse = 1 / d
+                d, c0, s0, inverse, h0 = _givens(self.faded(d, r, k), inverse, u0, w0, h0)
+                d, c1, s1, inverse, h1 = _givens(self.faded(d, r1, k), inverse, u1, w1, h1)
+                d, c2, s2, inverse, h2 = _givens(self.faded(d, r2, k), inverse, u2, w2, h2)
+                d, c3, s3, inverse, h3 = _givens(self.faded(d, r3, k), inverse, u3, w3, h3)
                 w0, w1, w2, w3 = w0 * c0, w1 * c1, w2 * c2, w3 * c3
                 m0, theta = m0 + u0 * theta, c0 * theta + s0 * (y[0] - m0)
                 m1, theta = m1 + u1 * theta, c1 * theta + s1 * (y[1] - m1)
@@ -117,15 +105,43 @@ class RowBlock(Record):
                     x = rotated(x, z[1], j, u1, c1, s1)
                     x = rotated(x, z[2], j, u2, c2, s2)
                     store(row, j, rotated(x, z[3], j, u3, c3, s3))
-            i = np.uint64(i + 1 if i + 1 < floors.shape[1] else 0)
         w[0], w[1], w[2], w[3], m[0], m[1], m[2], m[3] = w0, w1, w2, w3, m0, m1, m2, m3
         h[0], h[1], h[2], h[3] = h0, h1, h2, h3
         return True
 
 
+@dataclass(init=False)
+class FadingBlock(RowBlock):
+    """Before row r, D[k] ← max(forgetting[r]·D[k], floors[r, floor_of[k]])."""
+
+    forgetting: Floats
+    floors: Floats
+    floor_of: NDArray[np.uint64]
+
+    def __init__(self, width: int, floors: int, dtype: DTypeLike, *, has_empty: bool) -> None:
+        """Each row has this many `floors`, which repeat along the pivots."""
+        super().__init__(width, dtype, has_empty=has_empty)
+        self.forgetting, self.floors = np.ones(BLOCK_ROWS), np.zeros((BLOCK_ROWS, floors))
+        self.floor_of = (np.arange(width) % floors).astype(np.uint64)
+
+    @inline
+    def faded(self, d: float, r: Any, k: Any) -> float:
+        return float(max(self.forgetting[r] * d, self.floors[r, self.floor_of[k]]))
+
+    @inline
+    def blank(self, r: int) -> None:
+        self.rows[r], self.targets[r], self.weights[r] = 0.0, 0.0, 0.0
+        self.forgetting[r], self.floors[r] = 1.0, 0.0
+
+
 @inline
-def _givens(d: float, u: Any, weight: float) -> tuple[float, float, Any, float]:
-    """Return the new pivot d′ = d + weight·|u|², c = d/d′, s = weight·conj(u)/d′, and 1/d′."""
-    new = d + weight * squared(u)
+def _givens(
+    d: float, inverse: float, u: Any, weight: float, leverage: float
+) -> tuple[float, float, Any, float, float]:
+    """Return d′ = d + weight·|u|², c = d/d′, s = weight·conj(u)/d′, 1/d′, and the leverage so far.
+
+    `inverse` is that of the pivot as the row before left it.
+    """
+    new, leverage = d + weight * squared(u), leverage + squared(u) * inverse
     inverse = 1 / new
-    return new, d * inverse, (weight * inverse) * u.conjugate(), inverse
+    return new, d * inverse, (weight * inverse) * u.conjugate(), inverse, leverage

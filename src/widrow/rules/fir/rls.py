@@ -21,7 +21,7 @@ from widrow.errors import InputError
 from widrow.jit import elements, inline, noinline
 from widrow.jit.math import Samples, copy, squared
 from widrow.linalg.udu import UDU, copy_factor, padded_rows
-from widrow.linalg.udu_blocked import BLOCK_ROWS, RowBlock
+from widrow.linalg.udu_blocked import BLOCK_ROWS, FadingBlock
 from widrow.linalg.vectors import dot
 from widrow.losses import Loss, Squared
 from widrow.persist.schema import Index, saved
@@ -70,7 +70,7 @@ class FirRLS(FilterLearner):
     """Over all learned samples; and for how many more the floors pull the weights to zero."""
     _floors: Floats
     """Each staged sample's least pivots, for each factor."""
-    _block: RowBlock
+    _block: FadingBlock
 
     def __init__(self, spec: FilterSpec, forgetting: float, l2: float) -> None:
         spec = spec.in_double()
@@ -88,7 +88,7 @@ class FirRLS(FilterLearner):
         self.onset, self.guarded_for = np.inf if l2 else _ONSET, np.zeros(1, np.int64)
         self.history = np.zeros(5)
         self._floors = np.zeros((2, BLOCK_ROWS, channels))
-        self._block = RowBlock.start(width, floors=channels, tolerances=0, dtype=dtype)
+        self._block = FadingBlock(width, channels, dtype, has_empty=False)
 
     @property
     def objective(self) -> tuple[Loss, float, float]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from widrow.arrays import Floats, Integers
 from widrow.errors import InputError
-from widrow.jit import inline, noinline
+from widrow.jit import Record, inline, noinline
 from widrow.jit.math import copy
 from widrow.linalg.minimum_norm import minimum_norm
 from widrow.linalg.udu import padded_rows
@@ -34,6 +34,24 @@ def check_size(problem: Problem, rule: str) -> None:
         )
 
 
+@dataclass
+class NoPenalty(Record):
+    @inline
+    def added_to(self, stack: StatsStack, k: int, l2: float, standardize: bool) -> SufficientStats:
+        return stack.of(k)
+
+
+@dataclass
+class RidgePenalty(NoPenalty):
+    copies: StatsStack
+
+    @inline
+    def added_to(self, stack: StatsStack, k: int, l2: float, standardize: bool) -> SufficientStats:
+        self.copies.put(0, stack, k)
+        self.copies.of(0).penalize(l2, standardize)
+        return self.copies.of(0)
+
+
 @dataclass(init=False)
 class RLSBase(LinearLearner):
     """A subclass keeps `stats` up to date, in `update` or in `refresh`."""
@@ -46,7 +64,7 @@ class RLSBase(LinearLearner):
     """Each output's bias and weights on the shifted row, solved only when they are needed."""
     solved_at: Integers = field(metadata=saved("solved_at"))
     """The row count for which each solution holds."""
-    _penalized: StatsStack
+    _penalty: NoPenalty
     _basis: Floats
 
     def __init__(self, problem: Problem, rule: str, l2: float = 0.0) -> None:
@@ -57,7 +75,7 @@ class RLSBase(LinearLearner):
         self.stats = StatsStack.start(problem.outputs, width)
         self.solutions = problem.zeros()
         self.solved_at = np.full(problem.outputs, -1)
-        self._penalized = StatsStack.start(int(l2 > 0), width)
+        self._penalty = RidgePenalty(StatsStack.start(1, width)) if l2 else NoPenalty()
         self._basis = padded_rows(width, width)
 
     @inline
@@ -103,6 +121,10 @@ class RLSBase(LinearLearner):
     def score_by_weights(self, x: Row, k: int) -> float:
         if self.solved_at[k] != self.rows[0]:
             self.solve(k)
+        return self.score_by_solution(x, k)
+
+    @inline
+    def score_by_solution(self, x: Row, k: int) -> float:
         stats, w = self.stats.of(k), self.solutions[k]
         product = DenseRow(x.values).dot_about(stats.shift[1:], w[1:])
         return float(stats.target_shift + (self.constant * w[0] + product))
@@ -115,11 +137,7 @@ class RLSBase(LinearLearner):
     @inline
     def penalized(self, k: int) -> SufficientStats:
         """Return output k's statistics or, if there is a penalty, a copy that includes it."""
-        if not self.l2:
-            return self.stats.of(k)
-        self._penalized.put(0, self.stats, k)
-        self._penalized.of(0).penalize(self.current_l2(), self.standardize)
-        return self._penalized.of(0)
+        return self._penalty.added_to(self.stats, k, self.current_l2(), self.standardize)
 
     @inline
     def coefficients(self, k: int, w: Floats) -> None:

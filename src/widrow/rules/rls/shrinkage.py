@@ -7,6 +7,9 @@ outlier. The standard error of its prediction is s·√h. So plain RLS on a stre
 
 That leaves exact every prediction whose standard error is under the target's own spread, and it
 never changes the weights. A row outside the span of those learned is first projected on it.
+
+Under forgetting, a feature that returns after a silence has a high leverage, though its old weight
+may be as good as ever. So there a prediction keeps up to two standard deviations of its distance.
 """
 
 import math
@@ -22,22 +25,12 @@ from widrow.rules.core.rows import Row
 from widrow.rules.rls.statistics import SufficientStats
 
 NEVER = 2**62
-_QUICK_RANK = 200
-"""Up to this rank, it is quick enough to solve for the weights at each row that raises it."""
 
 
 @inline
-def greatest_leverage(tss: float, rss: float, weight_sum: float, count: float, rank: int) -> float:
-    """Return var y/s². If the fit is exact with rows to spare, there is no noise and no limit."""
-    freedom = max(count - rank, 0.0)
-    if rss <= 1e-20 * tss and (3 * freedom >= rank or tss == 0):
-        return math.inf
-    return tss / (rss + tss / count) * (freedom + 1) / weight_sum
-
-
-@inline
-def shrunk(prediction: float, mean: float, leverage: float, greatest: float) -> float:
-    return mean + (prediction - mean) * (greatest / leverage) if leverage > greatest else prediction
+def most_nullity(stats: SufficientStats, rows: int) -> float:
+    """With more undetermined directions than this, a projection is slow and means little."""
+    return 2 * math.sqrt(max(rows - stats.factor.rank(), 0))
 
 
 @dataclass
@@ -45,7 +38,8 @@ class Shrinkage(Record):
     """Each method takes an output's statistics, and `rows`, the count of those learned."""
 
     is_wanted: bool
-    standardize: bool
+    leeway: float
+    """The distance from the mean that a prediction may always keep, in standard deviations."""
     starts_at: Integers = field(metadata=saved("starts_at", default=NEVER))
     """Below this row count every prediction is b + w·x: a fit's own, and all of an old file's."""
     _projector: Projector
@@ -54,44 +48,45 @@ class Shrinkage(Record):
     radius_rows, radius = elements("_cache", 2)
 
     @classmethod
-    def start(cls, width: int, *, is_wanted: bool, standardize: bool) -> "Shrinkage":
+    def start(cls, width: int, *, is_wanted: bool, leeway: float) -> "Shrinkage":
         starts_at, cache = np.ones(1, np.int64), np.array([-1.0, 0.0])
-        return cls(is_wanted, standardize, starts_at, Projector.start(width), cache)
+        return cls(is_wanted, leeway, starts_at, Projector.start(width), cache)
 
     @inline
     def is_on(self, rows: int) -> bool:
         return bool(self.is_wanted and rows >= self.starts_at[0])
 
-    @inline
-    def projects(self, stats: SufficientStats, rows: int) -> bool:
-        """Whether a row outside the span is projected. If not, it takes solving for the weights."""
-        return rows >= self.starts_at[0] and (self.is_wanted or stats.factor.rank() > _QUICK_RANK)
+    @noinline
+    def shrunk(self, stats: SufficientStats, rows: int, score: float, leverage: float) -> float:
+        """Return a shifted prediction, shrunk if its leverage calls for that."""
+        greatest, mean = self.greatest_leverage(stats, rows), stats.factor.theta[0]
+        if not leverage > greatest:
+            return score
+        kept = self.leeway * math.sqrt(stats.total_squares() / stats.weight_sum)
+        distance = max(abs(score - mean) * (greatest / leverage), min(abs(score - mean), kept))
+        return float(mean + math.copysign(distance, score - mean))
 
     @noinline
-    def project(self, stats: SufficientStats, rows: int) -> tuple[float, float]:
+    def greatest_leverage(self, stats: SufficientStats, rows: int) -> float:
+        """Return var y/s². An exact fit with rows to spare has no noise, and so no limit."""
+        tss, rank = stats.total_squares(), stats.factor.rank()
+        freedom = max(rows - rank, 0)
+        if stats.rss <= 1e-20 * tss and (3 * freedom >= rank or tss == 0):
+            return math.inf
+        # Under forgetting the sums stand for `row_count` rows, which is fewer than `rows`.
+        mean_weight = stats.weight_sum / stats.row_count
+        return float((freedom + 1) / (rows * stats.rss / tss + 1) / mean_weight)
+
+    @inline
+    def project(self, stats: SufficientStats, rows: int, most: float) -> tuple[float, float]:
         """Return the minimum-norm prediction and leverage of the row in `stats.scratch[0]`.
 
-        On standardised columns that would be slow while the rows leave many weights undetermined.
-        It would mean little then, so the prediction is the mean target.
+        If the rows leave over `most` directions undetermined, return the mean target.
         """
-        z, u = stats.scratch[0], stats.scratch[1]
-        if not self.standardize:
-            self._projector.by_row_space(stats.factor, z)
-        elif self.has_null_space(stats, rows):
-            self._projector.by_null_space(stats.factor, z)
-        else:
+        if not self._projector.find_null_space(stats.factor, rows, most):
             return stats.factor.theta[0], 0.0
-        return stats.factor.forward_substitute(z, u)
-
-    @inline
-    def has_null_space(self, stats: SufficientStats, rows: int) -> bool:
-        most_nullity = 2 * math.sqrt(max(rows - stats.factor.rank(), 0))
-        return self._projector.find_null_space(stats.factor, rows, most_nullity)
-
-    @inline
-    def greatest_leverage(self, stats: SufficientStats) -> float:
-        tss, rank = stats.total_squares(), stats.factor.rank()
-        return greatest_leverage(tss, stats.rss, stats.weight_sum, stats.row_count, rank)
+        self._projector.by_null_space(stats.factor, stats.scratch[0])
+        return stats.factor.forward_substitute(stats.scratch[0], stats.scratch[1])
 
     @inline
     def spares(self, stats: SufficientStats, rows: int, x: Row) -> bool:
@@ -107,11 +102,11 @@ class Shrinkage(Record):
     @noinline
     def safe_radius(self, stats: SufficientStats, rows: int) -> float:
         """On standardised columns, h ≤ 1/Σweight + distance²·trace(P). Solve that for distance²."""
-        if not self.has_null_space(stats, rows):
+        if not self._projector.find_null_space(stats.factor, rows, most_nullity(stats, rows)):
             return -1.0
         scales, z, trace = self._projector.scales, stats.scratch[0], 1e-300
         for j in range(1, len(scales)):
             z[:] = 0.0
             z[j] = 1 / scales[j] if scales[j] else 0.0
             trace += stats.factor.forward_substitute(z, stats.scratch[1])[1]
-        return float((self.greatest_leverage(stats) - 1 / stats.weight_sum) / trace)
+        return float((self.greatest_leverage(stats, rows) - 1 / stats.weight_sum) / trace)
