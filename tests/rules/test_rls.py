@@ -136,9 +136,10 @@ def wide_stream(rows, features):
     return X, 500 + X @ random.normal(size=features) + 5 * random.normal(size=rows)
 
 
-def test_the_first_rows_do_no_worse_than_the_running_mean():
-    model = wd.Regressor()
-    model.learn(*wide_stream(150, 100))
+@pytest.mark.parametrize(("rule", "rows"), [(None, 150), ("RLS(half_life=200)", 400)])
+def test_the_first_rows_do_no_worse_than_the_running_mean(rule, rows):
+    model = wd.Regressor(rule)
+    model.learn(*wide_stream(rows, 100))
     assert model.metrics["rmse"] < model.baseline["rmse"]
 
 
@@ -179,3 +180,15 @@ def test_a_wild_first_row_is_forgotten(rule, x0, y0):
     spoiled.learn(X, y)
     np.testing.assert_allclose(spoiled.weights, clean.weights, rtol=1e-8)
     np.testing.assert_allclose(spoiled.summary().std_errors, clean.summary().std_errors, rtol=1e-6)
+
+
+@pytest.mark.parametrize("rule", ["RLS()", "RLS(half_life=100)", "RLS(forgetting=0.8)"])
+def test_blocks_of_rows_predict_as_single_rows_do(rule):
+    (X, y), random = wide_stream(700, 9), np.random.default_rng(0)
+    X[:, 8], X[[300, 450], 1], X[500], y[::11] = random.random(700) < 0.01, 1e4, np.nan, np.nan
+    X[:, 7], weights = X[:, 0] + X[:, 2], random.choice([0, 0.2, 1, 30], 700)
+    blocks, singly = wd.Regressor(rule), wd.Regressor(rule)
+    got = blocks.learn(X, y, sample_weight=weights).prediction
+    expected = singly.learn(X, y, sample_weight=weights, history=True).prediction
+    np.testing.assert_allclose(got, expected, rtol=1e-8)
+    np.testing.assert_allclose(blocks.summary().std_errors, singly.summary().std_errors, rtol=1e-7)
