@@ -26,6 +26,7 @@ from widrow.losses import Squared as Squared
 from widrow.models.analysis import max_step_size as max_step_size
 from widrow.models.analysis import misadjustment as misadjustment
 from widrow.models.classifier import Classifier as Classifier
+from widrow.models.evaluation import Evaluation as Evaluation
 from widrow.models.filter import Filter as Filter
 from widrow.models.load import load as load
 from widrow.models.regressor import Regressor as Regressor

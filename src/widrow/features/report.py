@@ -18,7 +18,7 @@ def named_features(columns: Columns) -> list[tuple[str, int]]:
     if width := columns.matrix_width:
         return list(zip(position_names(width), range(width), strict=True))
     named, numeric, by_columns = dict[int, str](), columns.numeric, _by_columns(columns)
-    for name in (name for made in _sources(columns).values() for name in made):
+    for name in (name for made in sources(columns).values() for name in made):
         if name in numeric:
             named[numeric[name]] = name
         for term in by_columns.get((name,), ()):
@@ -55,7 +55,7 @@ def features_by_input(columns: Columns, *, alone: bool = False) -> dict[str, Int
     nothing = np.empty(0, np.int64)
     found = {
         given: np.unique(np.concatenate([nothing, *(k for n in made for k in runs.get(n, ()))]))
-        for given, made in _sources(columns).items()
+        for given, made in sources(columns).items()
     }
     roles = columns.roles.keys()
     return {
@@ -112,13 +112,13 @@ def remark_on_unlisted(columns: Columns, weights: Floats) -> str:
     return " ".join(remarks)
 
 
-def _sources(columns: Columns) -> dict[str, list[str]]:
+def sources(columns: Columns) -> dict[str, list[str]]:
     """Return the columns that the terms read for each input, and then for each lag."""
-    sources = {name: [name] for name in columns.inputs}
+    found = {name: [name] for name in columns.inputs}
     for term in columns.of_kind(Transform):
         made = list(term.makes())
-        sources |= {term.name: made} if term.use else {name: [name] for name in made}
-    return sources
+        found |= {term.name: made} if term.use else {name: [name] for name in made}
+    return found
 
 
 def _by_columns(columns: Columns) -> dict[tuple[str, ...], list[Term]]:

@@ -61,7 +61,7 @@ class EncodedBatch:
         if columns.features > features:
             state.resize()
         self.rows = self.encoding.rows
-        self._offsets = self._read_offsets()
+        self.offsets = self._read_offsets()
         if self._hand_over:
             self._hand_over.encoding = self.encoding
         self.forecast_only: Mask | bool = False
@@ -76,7 +76,7 @@ class EncodedBatch:
         """Return the rows from `start` that these targets belong to."""
         stop = start + len(targets)
         weights, scores = self._weights[start:stop], np.empty(targets.shape)
-        offsets = self._offsets[start:stop]
+        offsets = self.offsets[start:stop]
         learner = self.state.learner
         if len(offsets) and len(learner.origin) > 1:
             raise InputError("An `offset` is for two classes only. Drop it.")
@@ -129,12 +129,19 @@ class EncodedBatch:
 
     def predict(self, start: int, stop: int) -> Floats:
         """Return the head's answers for these rows."""
+        return self.answers(self._scored(start, stop))
+
+    def scores(self) -> Floats:
+        """Return rows × outputs, learning nothing."""
+        return self.with_offsets(self._scored(0, self.count)).scores
+
+    def _scored(self, start: int, stop: int) -> Batch:
         batch = self.batch(np.full((stop - start, self.state.learner.outputs), np.nan), start)
         if self.cells.timeline and self.cells.targets is None:
             forecast(self.state, batch, self.cells.timeline)
         else:
             predict_batch(self.state.learner, batch)
-        return self.answers(batch)
+        return batch
 
     def forecast_gaps(self) -> None:
         """After a fit, have forecasts stand in for the missing targets among the lags."""

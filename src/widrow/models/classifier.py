@@ -12,16 +12,17 @@ from widrow.arrays import Floats, Mask
 from widrow.errors import InputError, quoted
 from widrow.features.one_hot import notice_lookalikes
 from widrow.features.options import Options
-from widrow.io.objects import as_column
+from widrow.io.objects import as_column, as_row
 from widrow.io.table import Coded, Column, as_coded, is_number
 from widrow.losses import Poisson, Quantile
 from widrow.models.batch import EncodedBatch
+from widrow.models.evaluation import ClassEvaluation
 from widrow.models.labels import Labels, check_count, label_array
 from widrow.models.metrics import ClassScorer
 from widrow.models.state import State
 from widrow.models.tabular import Model, Outcome
 from widrow.rules.base import Rule
-from widrow.rules.core.learner import Problem, predict_batch
+from widrow.rules.core.learner import Problem
 from widrow.rules.newton.newton import Newton
 from widrow.rules.protocols import pairs_of, score_scale
 from widrow.settings import brief
@@ -96,6 +97,16 @@ class Classifier(Model):
             )
         return self._probabilities(*self._answer(X))
 
+    def predict_proba_one(self, x: Any) -> dict[Any, float]:
+        """Return a dict from each class to its probability, for one row: an array or a dict."""
+        with self._scratch_lock:
+            if self._loss.log_odds and (path := self._single_row or self._open_single_row()):
+                answer = path.predict(x)
+                if answer == answer:
+                    return path.probabilities()
+        chances = self.predict_proba(as_row(x))[0].tolist()
+        return dict(zip(self.classes.tolist(), chances, strict=True))
+
     @property
     def classes(self) -> NDArray[Any]:
         """The labels, sorted. 0/1, ±1 and booleans are two classes from the first row on."""
@@ -110,11 +121,23 @@ class Classifier(Model):
     def _scores(self, X: Any) -> Floats:
         """Return each row's score for the second class or, with more than two, for each."""
         feed, _ = self._answer(X)
-        batch = feed.batch(np.full((feed.count, feed.state.learner.outputs), np.nan))
         with self._scratch_lock:
-            predict_batch(feed.state.learner, batch)
-        order = 0 if batch.scores.shape[1] == 1 else self._labels(feed.state).order()
-        return batch.scores[:, order] / score_scale(feed.state.learner)
+            scores = feed.scores()
+        order = 0 if scores.shape[1] == 1 else self._labels(feed.state).order()
+        return scores[:, order] / score_scale(feed.state.learner)
+
+    def _new_evaluation(self, state: State) -> ClassEvaluation:
+        assert isinstance(state.head, ClassScorer)
+        labels = self._labels(state)
+        labels = replace(labels, places=list(labels.places))
+        return ClassEvaluation(labels, state.head.counts, has_probabilities=self._loss.log_odds > 0)
+
+    def _add_to_evaluation(
+        self, evaluation: Any, feed: EncodedBatch, answers: Floats, targets: Column
+    ) -> None:
+        with self._scratch_lock:
+            scores = feed.scores()
+        evaluation.add(answers, scores, as_coded(targets, feed.state.target))
 
     def _probabilities(self, feed: EncodedBatch, answers: Floats) -> Floats:
         return answers[:, 1:][:, self._labels(feed.state).order()]

@@ -304,7 +304,7 @@ class ClassScorer(Scorer):
     def baseline(self) -> dict[str, float]:
         """The baseline can't tell the rows apart, so they all share a bin."""
         has_auc = "auc" in self.metrics()
-        auc = {"auc": _auc(self.histogram.sum(axis=1, keepdims=True))} if has_auc else {}
+        auc = {"auc": area_under_roc(self.histogram.sum(axis=1, keepdims=True))} if has_auc else {}
         return self._metrics_of(self.totals[_BASELINE], None) | auc
 
     def recent_metrics(self) -> dict[str, float]:
@@ -318,7 +318,7 @@ class ClassScorer(Scorer):
             metrics["log_loss"] = _mean(log_loss, with_probability)
         # An old file has no histogram of its rows.
         if len(self.counts) == 2 and histogram is not None and histogram.sum() == rows:
-            metrics["auc"] = _auc(histogram)
+            metrics["auc"] = area_under_roc(histogram)
         return metrics
 
     def sums(self) -> list[Floats]:
@@ -364,7 +364,7 @@ def _bin(score: float) -> int:
     return _AUC_BINS // 2 + distance if score >= 0 else _AUC_BINS // 2 - 1 - distance
 
 
-def _auc(histogram: Floats) -> float:
+def area_under_roc(histogram: Floats) -> float:
     """Return the chance that a row of class 1 outscores one of class 0. A tie counts half."""
     negatives, positives = histogram
     wins = positives @ (np.cumsum(negatives) - negatives / 2)

@@ -13,6 +13,8 @@ from widrow.features.options import Options
 from widrow.features.terms import Cells
 from widrow.io.table import Column, Table, as_numbers
 from widrow.models.batch import EncodedBatch
+from widrow.models.evaluation import RegressionEvaluation
+from widrow.models.metrics import RegressionScorer
 from widrow.models.review import review_stream
 from widrow.models.state import State
 from widrow.models.tabular import Model, Outcome
@@ -124,6 +126,15 @@ class Regressor(Model):
         if lags := state.columns.lags:
             lags.series, lags.rows, lags.rings = {}, lags.rows[:0], lags.rings[:, :0]
         return EncodedBatch(state, X, targets=targets[:, None]).predict(0, X.length)[:, 0]
+
+    def _new_evaluation(self, state: State) -> RegressionEvaluation:
+        assert isinstance(state.head, RegressionScorer)
+        return RegressionEvaluation(state.head.target_sum[0] / state.head.rows)
+
+    def _add_to_evaluation(
+        self, evaluation: Any, feed: EncodedBatch, answers: Floats, targets: Column
+    ) -> None:
+        evaluation.add(answers[:, 0], self._read_targets(feed.state, targets)[0][:, 0])
 
     def _read_targets(self, state: State, column: Column) -> tuple[Floats, Mask]:
         numbers = as_numbers(column, state.target, "Fix the target, or classify it.")

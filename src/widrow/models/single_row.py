@@ -54,6 +54,7 @@ class SingleRowPath:
         if state.labels:
             table = state.labels.targets(state.learner.loss.negative)
             self._codes = {label: table[k] for label, k in state.labels.seen().items()}
+            self._chances = [(state.labels.places[k], 1 + k) for k in state.labels.order()]
 
     def learn(self, x: Any, y: Any) -> float:
         """Return the prediction, or the place of the predicted class."""
@@ -92,6 +93,11 @@ class SingleRowPath:
             return predict()
         except UNUSUAL as error:
             return self._turned_down(error)
+
+    def probabilities(self) -> dict[Any, float]:
+        """Return those of the last row that a classifier answered."""
+        answers = self._answers.tolist()[0]
+        return {label: answers[place] for label, place in self._chances}
 
     def _turned_down(self, error: Exception) -> float:
         self.gaps = error.args[0] if isinstance(error, MissingNumbers) else {}

@@ -23,13 +23,14 @@ from widrow.features.one_hot import MISSING, OTHER
 from widrow.features.options import Options
 from widrow.features.report import feature_names, features_by_input, named_features, present
 from widrow.features.terms import UNLIMITED
-from widrow.io.objects import as_column, as_row, as_table, check_pairing
+from widrow.io.objects import as_column, as_row, as_table, check_pairing, collected, like
 from widrow.io.table import Column, Table, position_names
 from widrow.memory import explaining_memory
 from widrow.models import merge as merging
 from widrow.models import parts
 from widrow.models.base import BaseModel, Header
 from widrow.models.batch import EncodedBatch
+from widrow.models.evaluation import Evaluation
 from widrow.models.hand_over import choose_for_fit, widen_matrix
 from widrow.models.labels import Labels, check_savable
 from widrow.models.review import review_fit
@@ -48,6 +49,7 @@ from widrow.rules.sgd.implicit import ImplicitSGD
 from widrow.settings import brief, instance, optional, switch, whole
 
 if TYPE_CHECKING:
+    from widrow.models.explanation import Effect
     from widrow.summary import Summary
 
 
@@ -172,6 +174,32 @@ class Model(BaseModel[State]):
         """Return a prediction for each row: NaN or None for one that is skipped."""
         feed, answers = self._answer(X)
         return self._predictions(feed.state, answers)
+
+    def evaluate(self, X: Any, y: Any) -> Evaluation:
+        """Score what `predict` gives for these rows against their targets, and learn nothing."""
+        check_pairing(X=X, y=y)
+        table, (_, column) = as_table(X), as_column(y, "y")
+        if len(column) != table.length:
+            raise InputError(f"X has {table.length} rows and y has {len(column)}. Give one each.")
+        evaluation = self._new_evaluation(self._learned_state("evaluate"))
+        self._add_to_evaluation(evaluation, *self._answer(table), column)
+        return evaluation._checked()
+
+    def explain(self, X: Any) -> Any:
+        """Return the same kind of frame, with `base` and each input column's part of the score.
+
+        A row sums to its score, which for two classes is that of the second, and for more that of
+        the predicted one. A part is measured from a typical row, whose score is the base.
+        """
+        from widrow.models.explanation import Explainer  # SciPy is slow to import
+
+        state, rows = self._learned_state("explain"), collected(X)
+        feed, _ = self._answer(rows)
+        with self._scratch_lock:
+            scores = feed.scores()
+            parts = Explainer(state).parts(feed, scores, scores.argmax(axis=1))
+        result = like(rows, parts)
+        return result.lazy() if type(X).__name__ == "LazyFrame" else result
 
     @_explaining_memory
     def summary(self) -> "Summary":
@@ -329,6 +357,33 @@ class Model(BaseModel[State]):
     def _count_skipped(self, count: int) -> None:
         """Add rows that a reader left out to `rows_skipped`."""
         self._skipped += count
+
+    def _learned_state(self, verb: str) -> State:
+        if not (self._state and self.rows_seen):
+            raise InputError(f"The model has learned no rows, so there is nothing to {verb}.")
+        return self._state
+
+    def _effects(self) -> tuple[list["Effect"], str]:
+        """Return each column's effect, and what the score is."""
+        from widrow.models.explanation import Explainer
+
+        state = self._learned_state("draw")
+        classes, loss = state.labels.places if state.labels else [], state.learner.loss
+        score = "the score"
+        if len(classes) == 2:
+            score = f'the {"log odds" if loss.log_odds == 1 else "score"} of "{classes[1]}"'
+        elif loss.in_target_units and not classes:
+            score = state.target or "the prediction"
+        with self._scratch_lock:
+            return Explainer(state).effects(classes), score
+
+    def _new_evaluation(self, state: State) -> Evaluation:
+        raise NotImplementedError
+
+    def _add_to_evaluation(
+        self, evaluation: Any, feed: EncodedBatch, answers: Floats, targets: Column
+    ) -> None:
+        raise NotImplementedError
 
     def _title(self) -> str:
         noun = "Regression" if self.task == "regress" else "Classification"

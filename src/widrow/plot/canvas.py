@@ -15,13 +15,14 @@ from widrow.settings import instance
 MARKERS = "o^sDvPX"
 
 
-def axes_or_new(ax: Axes | None) -> Axes:
+def axes_or_new(ax: Axes | None, **options: Any) -> Axes:
+    """`options` are those of a new figure."""
     if ax is not None:
         instance(Axes, "one of matplotlib's axes")("ax", ax)
         return ax
     from matplotlib import pyplot  # only now, since it looks for a screen
 
-    return pyplot.subplots(layout="constrained")[1]
+    return pyplot.figure(**{"layout": "constrained"} | options).add_subplot()
 
 
 def literal(text: object) -> str:

@@ -131,6 +131,9 @@ class RemembersRows(Protocol):
     def importances(self, groups: list[Integers]) -> Floats:
         """Return how much the predictions depend on each group."""
 
+    def remembered(self) -> tuple[Floats, Floats]:
+        """Return the rows' numbers, in the order of their features; and each indicator's share."""
+
     def erase_rows(self, groups: list[Integers]) -> None:
         """Forget the rows, but keep the predictions and the importances."""
 

@@ -54,6 +54,18 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         predictions: NDArray[Any] = self._fitted().predict(self._rows(X, reset=False))
         return predictions
 
+    def evaluate(self, X: Any, y: Any) -> Any:
+        """Score these rows, as the model's `evaluate` does."""
+        rows = self._rows(X, reset=False)
+        return self._fitted().evaluate(rows, _by_position(self._targets(y)))
+
+    def explain(self, X: Any) -> Any:
+        """Return each column's part of each row's score, as the model's `explain` does."""
+        return self._fitted().explain(self._rows(X, reset=False))
+
+    def _effects(self) -> Any:
+        return self._fitted()._effects()
+
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Return the arguments and, if `deep`, the rule's settings, as in `rule__step_size`."""
         params: dict[str, Any] = super().get_params(deep=False)

@@ -455,6 +455,16 @@ class AutoLearner(Nonlinear):
                 changes[g] = math.sqrt(_shuffled_change(self, slots, is_shuffled) / len(slots))
         return changes
 
+    def remembered(self) -> tuple[Floats, Floats]:
+        """Once the rows are erased, each number's centre and spread stand in for them."""
+        encoder, memory = self.members.encoder, self.members.encoder.memory
+        held, quantiles = min(memory.count, memory.capacity), encoder.quantiles
+        counts = np.bincount(memory.levels[:held].ravel(), minlength=len(encoder.gate_of))
+        counts[0] = 0
+        spreads = np.outer([-1, 0, 1], 1 / np.where(quantiles.scale, quantiles.scale, np.inf))
+        numbers = memory.numbers[:held] if held else quantiles.origin + quantiles.centre + spreads
+        return numbers, counts[encoder.embedding_of] / max(held, 1)
+
     def erase_rows(self, groups: list[Integers]) -> None:
         """Forget the remembered rows, but not how important each group of features was in them."""
         encoder, memory = self.members.encoder, self.members.encoder.memory

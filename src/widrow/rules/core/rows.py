@@ -344,6 +344,31 @@ def write_out(rows: Rows, matrix: Floats) -> None:
         rows.row(i).add_to(matrix[i], 1.0)
 
 
+def as_sparse(rows: Rows, count: int) -> SparseRows:
+    """Return a copy of so many rows, each with the entries that it has now."""
+    starts = np.zeros(count + 1, np.uint64)
+    _compress(rows, SparseRows(np.empty(0), np.empty(0, np.uint32), starts))
+    _compress(
+        rows, found := SparseRows(np.empty(starts[-1]), np.empty(starts[-1], np.uint32), starts)
+    )
+    return found
+
+
+@kernel
+def _compress(rows: Rows, out: SparseRows) -> None:
+    """With no room for the entries, this only writes where each row starts."""
+    place = 0
+    for i in range(len(out.starts) - 1):
+        x = rows.row(i)
+        for entry in range(len(x.values) if len(out.values) else 0):
+            out.values[place + entry], out.features[place + entry] = (
+                x.values[entry],
+                x.feature(entry),
+            )
+        place += len(x.values)
+        out.starts[i + 1] = place
+
+
 def usable(rows: Rows, count: int) -> Mask:
     """Return which of the rows a kernel would accept."""
     mask = np.empty(count, np.bool_)
