@@ -13,6 +13,7 @@ from widrow.cli import signals
 from widrow.cli.cancel import cancel
 from widrow.cli.compile import compile
 from widrow.cli.dehum import dehum
+from widrow.cli.evaluate import evaluate
 from widrow.cli.export import export
 from widrow.cli.fit import fit
 from widrow.cli.flags import app, expanding, reads_tables
@@ -34,7 +35,7 @@ def learn(request: Request) -> None:
     run(request)
 
 
-for command in learn, predict, show, export, fit, cancel, dehum, lessons, compile:
+for command in learn, predict, evaluate, show, export, fit, cancel, dehum, lessons, compile:
     app.command()(command)
 
 

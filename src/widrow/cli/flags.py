@@ -46,6 +46,9 @@ Files = Annotated[
 ]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object instead of text.")]
 AsFloat = Annotated[bool, Option("--float", help="Write sound as 32-bit floats, which never clip.")]
+Keep = Annotated[
+    list[str] | None, Option(metavar="A,B", help="Copy these input columns beside the predictions.")
+]
 OnError = Annotated[Policy, Option(help="What a row that can't be read does.")]
 
 

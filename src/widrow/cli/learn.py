@@ -82,6 +82,7 @@ class Request:
     predictions: Annotated[
         str | None, _flag("OUT", "Write each row's prediction: .csv, .parquet or -.")
     ] = None
+    keep: flags.Keep = None
     plot: Annotated[
         str | None, _flag("OUT", "Draw the error along the rows: .png, .pdf or .svg.")
     ] = None
@@ -187,6 +188,8 @@ class Request:
             raise InputError("`json`, `predictions` and `history` can't share standard output.")
         if self.save == "-":
             raise InputError("`save` needs the name of a file.")
+        if self.keep and self.predictions is None and self.history is None:
+            raise InputError("`keep` copies columns to `predictions`. Add that, or drop this.")
         for name in () if self.batch else self.fitting:
             raise InputError(f"`{name}` goes with `batch`. Add that, or drop this.")
         batch = ["batch"] * self.batch

@@ -8,7 +8,7 @@ from typer import Option
 from widrow.cli import flags
 from widrow.cli.messages import say, within
 from widrow.cli.outputs import PREDICTIONS, check_outputs
-from widrow.errors import InputError, plural
+from widrow.errors import plural
 
 if TYPE_CHECKING:
     from widrow.io.block import Dialect
@@ -27,48 +27,27 @@ def predict(
     level: Annotated[
         float | None, Option(metavar="P", help="The chance that it holds. [default: 0.95]")
     ] = None,
+    keep: flags.Keep = None,
     on_error: flags.OnError = flags.Policy.stop,
     *,
     dialect: "Dialect",
 ) -> None:
     """Predict each row of a file with a saved model, and learn nothing."""
-    from widrow.cli.messages import tracking
-    from widrow.cli.run.columns import kinds_for, known_to
     from widrow.cli.run.report import count_missing, predicted
-    from widrow.io.reader import Reader, RowFilter
-    from widrow.io.table import position_names
+    from widrow.cli.run.saved import SavedModel
     from widrow.io.writer import writing
-    from widrow.models.load import load_for_tables, read_notes
-    from widrow.models.regressor import Regressor
-    from widrow.models.tabular import at_model_width, takes_matrix
 
     if interval and level is None:  # people write the level straight after --interval
         is_level = len(files) > 1 and re.fullmatch(r"0?\.\d+", files[-1])
         level = float(files.pop()) if is_level else 0.95
     check_outputs([(output, PREDICTIONS)], [model_file, *files])
-    model = load_for_tables(model_file)
-    if not model.rows_seen:
-        raise InputError(f"{model_file} has learned no rows, so it has nothing to predict with.")
-    wanted = "x0" if takes_matrix(model) else next(iter(model.input_columns), None)
-    row_filter, unanswered = RowFilter(on_error == flags.Policy.skip), 0
-    reader = Reader(files, wanted, dialect, "Fix the cell.", is_live=True)
-    with reader, writing(output) as write:
-        sparse = reader.sparse_target is not None and takes_matrix(model)
-        names = list(kinds := {} if sparse else kinds_for(model))
-        if names and names == position_names(len(reader.kinds)) and names[0] not in reader.kinds:
-            say("Note: The model learned from an array, so it takes the columns in their order.")
-            kinds = dict(zip(reader.kinds, kinds.values(), strict=True))
-        known = known_to(model, read_notes(model_file))
-        blocks = reader.blocks(kinds, row_filter, known, sparse=sparse)
-        with tracking(blocks, "Predicting") as blocks:
-            for block in blocks:
-                with within(block):
-                    X = block.table
-                    X = at_model_width(model, X, grows=False) if sparse else X.renamed(names)
-                    columns = predicted(model, X, level)
-                if isinstance(model, Regressor):
-                    model._take_as_targets(X, columns["prediction"])
-                write(block.realign(columns))
-                unanswered += count_missing(columns["prediction"])
+    saved, unanswered = SavedModel(model_file), 0
+    with saved.reader(files, dialect) as reader, writing(output) as write:
+        for block, X in saved.blocks(reader, on_error, keep=flags.listed(keep)):
+            with within(block):
+                columns = predicted(saved.model, X, level)
+            saved.go_past(X, columns["prediction"])
+            write(block.realign(columns))
+            unanswered += count_missing(columns["prediction"])
     if unanswered:
         say(f"Note: The prediction is empty for {plural(unanswered, 'row')} with a missing number.")

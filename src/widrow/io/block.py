@@ -9,10 +9,12 @@ from itertools import accumulate, islice
 from typing import Any, Protocol, Self, cast
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from widrow.arrays import Integers, Mask
 from widrow.errors import InputError
+from widrow.io.arrow import as_arrow
 from widrow.io.table import Coded, Column, Opaque, Table, as_coded, coded_from, no_such_column
 from widrow.io.values import ColumnType, Kind
 
@@ -60,6 +62,8 @@ class Block:
     """Once bad rows have been left out: which of the rows that were read are in `table`."""
     is_last: bool = False
     """Whether the file is known to end with this block."""
+    verbatim: dict[str, Any] = field(default_factory=dict)
+    """Some columns as the file has them, in Arrow's arrays. They have the bad rows too."""
 
     @property
     def rows_read(self) -> int:
@@ -85,19 +89,23 @@ class Block:
             positions=self.positions[rows],
             faults={row: self.faults[old[row]] for row in bad},
             kept=None,
+            verbatim={name: cells.take(as_arrow(old)) for name, cells in self.verbatim.items()},
         )
 
     def before(self, row: int) -> Self:
         """Return the rows above this one."""
         kept = None if self.kept is None else self.kept[: np.flatnonzero(self.kept)[row]]
-        return replace(self.take(slice(row)), kept=kept)
+        verbatim = {k: v[: row if kept is None else len(kept)] for k, v in self.verbatim.items()}
+        return replace(self.take(slice(row)), kept=kept, verbatim=verbatim)
 
     def realign(self, results: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
-        """Give results an empty row for each bad one, so that they line up with the file."""
+        """Put results after `verbatim`, with an empty row for each bad one, to match the file."""
+        for name in self.verbatim.keys() & results.keys():
+            raise InputError("A result has this name too. Drop it from `keep`.", column=name)
         if self.kept is None:
-            return results
+            return self.verbatim | results
         rows = np.where(self.kept, self.kept.cumsum() - 1, -1)
-        return {
+        return self.verbatim | {
             name: np.append(cells, np.nan if cells.dtype.kind == "f" else np.array(None))[rows]
             for name, cells in results.items()
         }
@@ -129,8 +137,13 @@ class Source(Protocol):
     """Each named column, with what its first rows hold."""
     is_empty: bool
 
-    def blocks(self, kinds: dict[str, Kind], *, adds_columns: bool = False) -> Iterator[Block]:
-        """Read these columns, as these kinds. With `adds_columns`, read any that appear later."""
+    def blocks(
+        self, kinds: dict[str, Kind], *, adds_columns: bool = False, keep: Collection[str] = ()
+    ) -> Iterator[Block]:
+        """Read these columns, as these kinds. With `adds_columns`, read any that appear later.
+
+        Those in `keep` are among `kinds`, and go to each block's `verbatim`.
+        """
 
 
 def check_unique(names: Iterable[str], repeated: Collection[str], file: str) -> None:
@@ -175,16 +188,25 @@ class Concatenated(Block):
 
 def concatenate(blocks: Iterable[Block]) -> Concatenated:
     """Return one or more blocks as a single one, for work that needs every row at once."""
-    parts = [Block(b.table, b.unit, b.positions, kept=b.kept) for b in blocks]
+    parts = [Block(b.table, b.unit, b.positions, kept=b.kept, verbatim=b.verbatim) for b in blocks]
     masks = [np.ones(p.table.length, np.bool_) if p.kept is None else p.kept for p in parts]
     kept = np.concatenate(masks)
     starts = [0, *accumulate(part.table.length for part in parts)]
     names = dict.fromkeys(name for part in parts for name in part.table.columns)
     columns = {name: _column(_padded(parts, name), name) for name in names}
     table = Table(starts[-1], columns, _stacked(parts) if parts[0].table.is_sparse else None)
-    parts = [replace(part, table=Table(0)) for part in parts]
+    verbatim = {
+        name: pa.chunked_array([part.verbatim[name].cast(cells.type) for part in parts])
+        for name, cells in parts[0].verbatim.items()
+    }
+    parts = [replace(part, table=Table(0), verbatim={}) for part in parts]
     return Concatenated(
-        table, "", np.array(starts[:-1]), kept=None if kept.all() else kept, parts=parts
+        table,
+        "",
+        np.array(starts[:-1]),
+        kept=None if kept.all() else kept,
+        verbatim=verbatim,
+        parts=parts,
     )
 
 

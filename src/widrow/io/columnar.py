@@ -1,7 +1,7 @@
 """Parquet, Arrow and Feather files, in blocks. Their columns keep their stored types."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain, pairwise
@@ -48,10 +48,14 @@ class ColumnarSource:
         numeric = (first_cells(sample[k]) for k in sample if self.types[k].is_numeric)
         self._format = NumberFormat.infer(numeric, ",", decimal)
 
-    def blocks(self, kinds: dict[str, Kind], *, adds_columns: bool = False) -> Iterator[Block]:
+    def blocks(
+        self, kinds: dict[str, Kind], *, adds_columns: bool = False, keep: Collection[str] = ()
+    ) -> Iterator[Block]:
         check_unique(kinds, self._repeated, self._input.name)
         size, done = max(_BLOCK_CELLS // max(len(kinds), 1), SAMPLE_ROWS), 0
-        converter = Converter(kinds, self.types, self._format, self._remedy, keeps_text=True)
+        converter = Converter(
+            kinds, self.types, self._format, self._remedy, keeps_text=True, keep=keep
+        )
         is_parquet = self._magic == PARQUET
         with self._reading():
             batches = self._parquet_batches(size, list(kinds)) if is_parquet else self._batches

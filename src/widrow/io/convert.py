@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from widrow.arrays import Floats
 from widrow.errors import InputError
-from widrow.io.arrow import as_array, as_arrow, as_mask, from_arrow
+from widrow.io.arrow import as_array, as_arrow, as_mask, from_arrow, is_plain
 from widrow.io.block import SAMPLE_ROWS, Block, Faults
 from widrow.io.table import MISSING, Coded, Column, Opaque, Table, as_coded
 from widrow.io.units import SECONDS
@@ -60,7 +60,7 @@ def first_cells(array: Any) -> list[str]:
 
 @dataclass(frozen=True)
 class _Unconverted:
-    """The cells of a column that was empty when its block was parsed, ahead of its turn."""
+    """The cells of a column that is kept, or was empty when its block was parsed."""
 
     array: Any
 
@@ -80,16 +80,21 @@ class Converter:
     """What to do about a cell that should be a number and isn't."""
     keeps_text: bool = False
     """Whether categories stay as they are stored, even one that reads NA."""
+    keep: Collection[str] = ()
+    """The columns that go to `Block.verbatim` too. One that goes only there is "unused"."""
 
     def is_plain_number(self, name: str) -> bool:
         found = self.types[name]
-        return self.kinds[name] == "number" and found.kind != "empty" and not found.unit
+        is_plain = found.kind != "empty" and not found.unit and name not in self.keep
+        return self.kinds[name] == "number" and is_plain
 
     def table(self, arrays: dict[str, Any], rows: int) -> tuple[Table, Faults]:
         """Convert Arrow's arrays. A bad cell becomes NaN, and each row's first is a fault."""
         faults: Faults = {}
         columns: dict[str, Any] = {
-            name: _Unconverted(array) if self._is_late(name) else self._column(array, name, faults)
+            name: _Unconverted(array)
+            if self._is_late(name) or name in self.keep
+            else self._column(array, name, faults)
             for name, array in arrays.items()
         }
         return Table(rows, columns), faults
@@ -110,8 +115,11 @@ class Converter:
         """Convert the columns that were empty so far. This must take the blocks in order."""
         columns: dict[str, Any] = dict(block.table.columns)
         faults = dict(block.faults)
+        verbatim = {name: self._verbatim(columns[name].array, name) for name in self.keep}
         for name in [name for name in columns if isinstance(columns[name], _Unconverted)]:
             array = columns.pop(name).array
+            if self.kinds.get(name) == "unused":
+                continue
             if self._is_late(name) and len(array):
                 is_text = _is_text(array.type) and not self.keeps_text
                 found = (
@@ -126,7 +134,16 @@ class Converter:
                 columns[name] = self._column(array, name, faults)
             elif self.kinds.get(name) == "number":
                 columns[name] = np.full(len(array), np.nan)
-        return replace(block, table=replace(block.table, columns=columns), faults=faults)
+        table = replace(block.table, columns=columns)
+        return replace(block, table=table, faults=faults, verbatim=verbatim)
+
+    def _verbatim(self, array: Any, name: str) -> Any:
+        """Return a text file's cells as text, and any other's in their stored type."""
+        if not is_plain(stored := array.type):
+            raise InputError(f"`keep` can't copy cells of type {stored}.", column=name)
+        stored = stored.value_type if pa.types.is_dictionary(stored) else stored
+        array = array.cast(stored if self.keeps_text and not _is_text(stored) else pa.string())
+        return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
 
     def _is_late(self, name: str) -> bool:
         is_empty = name not in self.types or self.types[name].kind == "empty"

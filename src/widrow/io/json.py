@@ -7,7 +7,7 @@ other chunk goes through the `json` module.
 import codecs
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -134,7 +134,9 @@ class JsonSource:
         """Make a column of a key that the first rows lack."""
         self.types[name] = ColumnType("empty")
 
-    def blocks(self, kinds: dict[str, Kind], *, adds_columns: bool = False) -> Iterator[Block]:
+    def blocks(
+        self, kinds: dict[str, Kind], *, adds_columns: bool = False, keep: Collection[str] = ()
+    ) -> Iterator[Block]:
         if len(kinds) > self._most_keys:
             raise InputError(
                 f"{self._text.name}: A row may lack up to {_MOST_ABSENT:,} of the keys in use."
@@ -145,7 +147,7 @@ class JsonSource:
         def is_wanted(name: str) -> bool:
             return name in kinds or (adds_columns and name not in unused)
 
-        converter = Converter(kinds, self.types, self._format, self._remedy)
+        converter = Converter(kinds, self.types, self._format, self._remedy, keep=keep)
         parse = partial(self._block, converter, is_wanted)
         return map(converter.with_late_columns, chunks.parsed(self._text.chunks(), parse))
 
@@ -172,7 +174,7 @@ class JsonSource:
             level = schema
             for parent in path[:-1]:
                 level = level.setdefault(parent, {})
-            is_id = kinds.get(".".join(path)) == "text" and fields[path] == pa.float64()
+            is_id = kinds.get(".".join(path)) in ("text", "unused") and fields[path] == pa.float64()
             level[path[-1]] = pa.int64() if is_id else fields[path]  # a float would round it
         others = "ignore" if self._is_ragged and len(fields) == len(kinds) else "error"
         try:

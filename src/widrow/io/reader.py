@@ -110,7 +110,7 @@ class RowFilter:
         self.bad_rows += len(bad)
         kept = np.ones(block.table.length, np.bool_)
         kept[list(block.faults)] = False
-        return replace(block.take(np.flatnonzero(kept)), kept=kept)
+        return replace(block.take(np.flatnonzero(kept)), kept=kept, verbatim=block.verbatim)
 
 
 def _bad_rows(block: Block) -> list[int]:
@@ -213,12 +213,15 @@ class Reader:
         *,
         sparse: bool = False,
         adds_columns: bool = False,
+        keep: Iterable[str] = (),
     ) -> Iterator[Block]:
         """Yield these columns, under these names, and if `sparse` the matrix of all features.
 
         A column that is asked for as "empty" joins the blocks once it has a value. With
-        `adds_columns`, so does a key of JSON that the first rows lack.
+        `adds_columns`, so does a key of JSON that the first rows lack. The columns in `keep` go to
+        each block's `verbatim`.
         """
+        self._keep = list(map(self.find, keep))
         known = known or Known()
         self.units = dict(known.units)
         self.empty_columns = [name for name in kinds if kinds[name] == "empty"]
@@ -275,8 +278,16 @@ class Reader:
         types = {name: self._partitions[name][0] for name in in_path}
         converter = Converter(in_path, types, NumberFormat(".", trusts_point=True), self._remedy)
         cells = {name: as_strings([partitions_of(path).get(name, "")]) for name in in_path}
-        for block in source.blocks(asked, adds_columns=adds):
+        copied = {name: self._find(name, source, path) for name in self._keep}
+        keep = dict.fromkeys((k for k in copied.values() if k in source.types), "unused")
+        for block in source.blocks(keep | asked, adds_columns=adds, keep=keep):  # type: ignore[arg-type]
             length, columns = block.table.length, dict(block.table.columns)
+            verbatim = {
+                name: block.verbatim[k]
+                if k in keep
+                else as_strings([partitions_of(path)[k]] * length)
+                for name, k in copied.items()
+            }
             if cells:
                 first = as_arrow(np.zeros(length, np.int32))
                 table, faults = converter.table(
@@ -292,7 +303,7 @@ class Reader:
             columns |= {name: Opaque(length) for name in order if name not in own}
             named = {k: columns.pop(own.get(k, k)) for k in order if own.get(k, k) in columns}
             table = Table(length, named | columns if adds else named, block.table.matrix)
-            yield replace(block, table=table)
+            yield replace(block, table=table, verbatim=verbatim)
 
     def _again(self, paths: list[str], kinds: dict[str, Kind]) -> Iterator[Block]:
         """Read ahead, through files of its own. Errors are left for the reading that follows."""

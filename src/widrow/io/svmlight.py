@@ -1,7 +1,7 @@
 """SVMlight, or LIBSVM: a target and then index:value for each feature that is not 0."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import partial
 from typing import Any
 
@@ -44,7 +44,11 @@ class SvmLightSource:
         names = [self.target, *(f"x{j}" for j in indices.tolist())]
         self.types = dict.fromkeys(names, ColumnType("number", is_numeric=True))
 
-    def blocks(self, kinds: dict[str, Kind], *, adds_columns: bool = False) -> Iterator[Block]:
+    def blocks(
+        self, kinds: dict[str, Kind], *, adds_columns: bool = False, keep: Collection[str] = ()
+    ) -> Iterator[Block]:
+        if keep:
+            raise InputError(f"{self._text.name} is SVMlight, which has no cells to `keep`.")
         if len(kinds) > _MOST_NAMED:
             raise InputError(
                 f"{self._text.name}: Up to {_MOST_NAMED:,} sparse features can be read as named"

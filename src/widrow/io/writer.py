@@ -3,8 +3,10 @@
 import bz2
 import gzip
 import lzma
+import pickle
 import re
 import sys
+import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -14,14 +16,14 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from widrow.errors import InputError
+from widrow.errors import InputError, notify, quoted
 from widrow.io.arrow import as_arrow, as_strings
 from widrow.io.table import coded_from
 from widrow.io.values import escape_formula
-from widrow.persist.atomic import replacing
+from widrow.persist.atomic import is_stream, replacing
 
 Write = Callable[[dict[str, NDArray[Any]]], None]
-"""Adds rows of floats or of text. NaN and None are missing cells."""
+"""Adds rows of floats, of text or in Arrow's arrays. NaN and None are missing cells."""
 
 _BLOCK_CELLS = 200_000
 _COMPRESSORS: dict[str, Callable[[Any], Any]] = {
@@ -53,6 +55,28 @@ def writing(path: str) -> Iterator[Write]:
         yield _parquet(stream, stack) if suffixes[-1:] == [".parquet"] else _csv(stream, separator)
 
 
+@contextmanager
+def widening(path: str, fill: Callable[[dict[str, Any]], dict[str, Any]]) -> Iterator[Write]:
+    """As `writing`, where later blocks may bring columns. `fill` gives a block all there are now.
+
+    A file's blocks wait in a temporary one until the end. A stream keeps its first block's columns.
+    """
+    with writing(path) as write, tempfile.TemporaryFile() as spool:
+        names: dict[str, None] = {}
+
+        def send(columns: dict[str, Any]) -> None:
+            names.update({} if names else dict.fromkeys(columns))
+            for name in columns.keys() - names.keys():
+                notify(f"The output began without {quoted(name)}. To have it, pass `classes`.")
+            write({name: columns.get(name, 0 * columns[[*columns][-1]]) for name in names})
+
+        yield send if path == "-" or is_stream(path) else lambda block: pickle.dump(block, spool)
+        size = spool.tell()
+        spool.seek(0)
+        while spool.tell() < size:
+            write(fill(pickle.load(spool)))
+
+
 def write_all(path: str, columns: dict[str, NDArray[Any]]) -> None:
     """Write a whole table, a block at a time."""
     count, step = len(next(iter(columns.values()))), _BLOCK_CELLS // len(columns) + 1
@@ -61,10 +85,14 @@ def write_all(path: str, columns: dict[str, NDArray[Any]]) -> None:
             write({name: column[start : start + step] for name, column in columns.items()})
 
 
-def _as_arrow(column: NDArray[Any], spell: Callable[[str], str] = str) -> Any:
+def _as_arrow(column: Any, spell: Callable[[str], str] = str) -> Any:
     """Return floats or text, with a null for each missing cell."""
     import pyarrow.compute as pc
 
+    if not isinstance(column, np.ndarray):
+        if column.type != pa.string() or spell is str:
+            return column
+        column = np.array(column.to_pylist(), object)
     if column.dtype.kind == "f":
         array, is_there = as_arrow(column), column == column
     else:
@@ -111,6 +139,6 @@ def _parquet(stream: BinaryIO, stack: ExitStack) -> Write:
         nonlocal writer
         table = pa.table(list(map(_as_arrow, columns.values())), list(columns))
         writer = writer or stack.enter_context(pyarrow.parquet.ParquetWriter(stream, table.schema))
-        writer.write_table(table)
+        writer.write_table(table.cast(writer.schema))
 
     return write

@@ -17,6 +17,7 @@ from widrow.cli.messages import say, tracking, within
 from widrow.cli.run.arguments import check_agreement, column_settings, declared_kinds, new_model
 from widrow.cli.run.checkpoint import Checkpointer
 from widrow.cli.run.columns import Roles, Target, choose_features, kinds_for, known_to
+from widrow.cli.run.patterns import ADVICE, LatestErrors
 from widrow.cli.run.report import (
     Columns,
     RollingResult,
@@ -24,7 +25,9 @@ from widrow.cli.run.report import (
     as_text,
     predicted,
     progressive,
+    spelled_labels,
     weights_of,
+    with_all_classes,
 )
 from widrow.cli.signals import Interrupted, surviving_broken_pipe, uninterrupted, unless_compiling
 from widrow.errors import InputError, notify, plural, quoted
@@ -33,7 +36,7 @@ from widrow.io.block import Block, concatenate
 from widrow.io.reader import Known, Reader, RowFilter
 from widrow.io.table import Coded, Opaque, Table, as_coded, as_numbers
 from widrow.io.values import Kind
-from widrow.io.writer import Write, write_all, writing
+from widrow.io.writer import Write, widening, write_all, writing
 from widrow.models.classifier import Classifier
 from widrow.models.load import Notes, load_for_tables, read_notes
 from widrow.models.regressor import Regressor
@@ -58,6 +61,9 @@ def run(request: Request) -> None:
     else:
         chart.save(outcome)
         text = as_json(outcome) if request.json else as_text(outcome, _SHOWN_WEIGHTS)
+        is_default = outcome.settings["rule"] is None and not request.json
+        if is_default and chart.latest.are_patterned(outcome.rows_seen):
+            text += f"\n\n{ADVICE}"
     print(text, file=sys.stderr if "-" in (request.predictions, request.history) else sys.stdout)
 
 
@@ -94,7 +100,14 @@ def _learn_files(request: Request, chart: "Chart") -> Model | RollingResult:
             rows = RowFilter(
                 request.on_error == "skip", request.skip_rows, request.checkpoint_every
             )
-            return reader.blocks(kinds, rows, known, sparse=sparse, adds_columns=adds_columns)
+            return reader.blocks(
+                kinds,
+                rows,
+                known,
+                sparse=sparse,
+                adds_columns=adds_columns,
+                keep=request.keep or (),
+            )
 
         def calls() -> Iterator[tuple[Table, Table, Table | None]]:
             with Reader(request.files, wanted, request.dialect) as again:
@@ -240,8 +253,10 @@ def stream(
     model, request = checkpointer.model, checkpointer.request
     before = model.rows_seen
     with ExitStack() as holding, ExitStack() as outputs:
-        path = request.predictions
-        write = None if path is None else outputs.enter_context(writing(path))
+        path, write, may_grow = request.predictions, None, model.settings.get("classes", 0) is None
+        if path is not None:
+            output = widening(path, partial(with_all_classes, model)) if may_grow else writing(path)
+            write = outputs.enter_context(output)
         tally = _OnlinePass(model, roles, checkpointer, write, history, chart)
         try:
             with surviving_broken_pipe() if request.save else nullcontext():
@@ -297,7 +312,7 @@ class _OnlinePass:
             model._count_skipped(block.rows_read - block.table.length)
             self.total, self.skipped = self.total + block.table.length, self.skipped + run.skipped
             self.gaps.update(run.skipped_by_column)
-            self.chart.add(run)
+            self.chart.add(X, run)
             try:
                 if self.write:
                     self.write(block.realign(progressive(model, run)))
@@ -335,6 +350,7 @@ def fit(model: Model, block: Block, roles: Roles, request: Request) -> None:
             columns["error"] = targets - columns["prediction"]
         else:
             columns = predicted(model, X)
+            columns["label"] = spelled_labels(as_coded(y.columns[roles.target.name], None))
         write_all(request.predictions, block.realign(columns))
 
 
@@ -351,11 +367,12 @@ def roll(model: Model, block: Block, roles: Roles, request: Request, plan: Plan)
     if not found.learned:
         raise InputError("No row has both a target and all its numbers, so nothing was learned.")
     keys = _keys_of(block.table, plan)
+    shown = {name: cells for name, cells in keys.items() if name not in block.verbatim}
     if request.history is not None:
-        write_all(request.history, block.realign(keys | found.columns))
+        write_all(request.history, block.realign(shown | found.columns))
     if request.predictions is not None and request.rolling:
         answers = {name: found.columns[name] for name in ("prediction", "error")}
-        write_all(request.predictions, block.realign(keys | answers))
+        write_all(request.predictions, block.realign(shown | answers))
     found = found._replace(refused=found.refused + block.rows_read - block.table.length)
     return RollingResult(roles.target.name, plan, found, keys)
 
@@ -377,17 +394,18 @@ def _keys_of(table: Table, plan: Plan) -> Columns:
 
 
 class Chart:
-    """The learning curve for --plot, in bounded memory. With no path it does nothing."""
+    """What is kept of the errors, in bounded memory: the latest, and the curve for --plot."""
 
     def __init__(self, path: str | None) -> None:
-        self._path = path
+        self._path, self.latest = path, LatestErrors()
         self._tally: Tally | None = None
         if path is not None:
             from widrow.plot.canvas import picture_format
 
             picture_format(path)
 
-    def add(self, run: Run) -> None:
+    def add(self, X: Table, run: Run) -> None:
+        self.latest.add(X, run)
         if self._path is not None:
             self._tally = run._tallied(self._tally)
 

@@ -14,8 +14,9 @@ from widrow.errors import InputError, plural
 from widrow.features.one_hot import level_name
 from widrow.features.report import named_features
 from widrow.io.objects import as_column
-from widrow.io.table import Table, as_coded
+from widrow.io.table import Coded, Table, as_coded
 from widrow.models.classifier import Classifier
+from widrow.models.evaluation import METRICS, Evaluation, score_table
 from widrow.models.filter import Filter
 from widrow.models.regressor import Regressor
 from widrow.models.rolling import History, Plan
@@ -23,13 +24,6 @@ from widrow.models.run import Run
 from widrow.models.tabular import MOST_NAMED, Model
 from widrow.settings import brief
 
-METRICS = {
-    "mae": "mean absolute error",
-    "rmse": "root mean squared error",
-    "accuracy": "accuracy",
-    "log_loss": "log loss",
-    "auc": "area under the ROC curve",
-}
 _SHOWN_GROUPS = 20
 
 Columns = dict[str, NDArray[Any]]
@@ -93,19 +87,26 @@ def as_text(model: Model, most_weights: int | None = None) -> str:
     }
     if fitted == model.rows_seen:
         del columns["recent rows"]
-    scores = [["score", *columns]]
-    for key in model.metrics:
-        scores.append([METRICS[key], *(_score(key, each[key]) for each in columns.values())])
     summary = model.summary()
     listing = summary._listing(folds=most_weights is not None)[:most_weights]
-    parts = [title, display.as_text(scores), summary._body(listing)]
+    parts = [title, display.as_text(score_table(columns)), summary._body(listing)]
     if hidden := len(summary.names) - sum(isinstance(line, int) for line in listing):
         parts.append(f"There are {hidden:,} more weights. --json, or widrow show, lists them all.")
     return "\n\n".join(parts)
 
 
-def _score(key: str, value: float) -> str:
-    return f"{value:.2%}" if key == "accuracy" and value == value else display.figure(value)
+def evaluation_as_json(evaluation: Evaluation, task: str) -> str:
+    """The rows and columns of `confusion` are in the order of `classes`."""
+    report: dict[str, Any] = {"task": task, "rows": evaluation.rows, "skipped": evaluation.skipped}
+    report |= {"metrics": finite(evaluation.metrics), "baseline": finite(evaluation.baseline)}
+    if evaluation.classes is not None and evaluation.confusion is not None:
+        report |= {
+            "classes": evaluation.classes.tolist(),
+            "confusion": evaluation.confusion.tolist(),
+        }
+        for key, shares in ("precision", evaluation.precision), ("recall", evaluation.recall):
+            report[key] = {level_name(k): known(share) for k, share in (shares or {}).items()}
+    return json.dumps(report, indent=2)
 
 
 def filter_as_json(model: Filter) -> str:
@@ -204,19 +205,35 @@ def predicted(model: Model, table: Table, level: float | None = None) -> dict[st
         columns["low"], columns["high"] = model.predict_interval(table, level)
     if isinstance(model, Classifier) and "log_loss" in model.metrics:
         chances = model._probabilities(feed, answers)
-        for label, column in zip(model.classes.tolist(), chances.T, strict=True):
-            columns[f"probability_{label}"] = column
+        columns |= zip(_probability_names(model), chances.T, strict=True)
     return columns
 
 
 def progressive(model: Model, run: Run) -> dict[str, NDArray[Any]]:
-    """For `learn`. Classes may still appear, so only the chosen one's probability is written."""
+    """For `learn`: the prediction, with its error, or the label and the probabilities."""
     columns = {"prediction": _spelled(model, run.prediction)}
     if run.error is not None:
         columns["error"] = run.error
     if run.probability is not None:
         columns["confidence"] = np.fmax.reduce(run.probability, axis=1, initial=np.nan)
+    if run._labels is not None:
+        columns["label"] = spelled_labels(run._labels)
+    if run.probability is not None:
+        columns |= zip(_probability_names(model), run.probability.T, strict=False)
     return columns
+
+
+def with_all_classes(model: Model, columns: Columns) -> Columns:
+    """Give rows of `progressive` a probability of 0 for each class that has come since."""
+    if "confidence" not in columns:
+        return columns
+    last = [*columns].index("label")
+    chances = {k: columns.get(k, 0 * columns["confidence"]) for k in _probability_names(model)}
+    return dict([*columns.items()][: last + 1]) | chances
+
+
+def _probability_names(model: Any) -> list[str]:
+    return [f"probability_{label}" for label in model.classes.tolist()]
 
 
 def weights_of(model: Model, run: Run) -> dict[str, NDArray[Any]]:
@@ -239,6 +256,9 @@ def _spelled(model: Model, predictions: NDArray[Any]) -> NDArray[Any]:
     """Write labels as text, so that 1 doesn't become 1.0 in a block with a gap."""
     if not isinstance(model, Classifier):
         return predictions
-    column = as_coded(as_column(predictions, "prediction")[1], None)
+    return spelled_labels(as_coded(as_column(predictions, "prediction")[1], None))
+
+
+def spelled_labels(column: Coded) -> NDArray[Any]:
     names = np.array([level_name(label) or None for label in column.values], object)
     return names.take(column.codes)

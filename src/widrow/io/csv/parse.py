@@ -7,7 +7,7 @@ row's line, skips blank lines and comments, and finds the bad rows.
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -54,12 +54,14 @@ class CsvSource:
         self.types = {name: ColumnType.infer(name, self._sampled(name)) for name in self._places}
         self.is_empty = not text.head.split(b"\n", layout.header_end)[-1].strip()
 
-    def blocks(self, kinds: dict[str, Kind], *, adds_columns: bool = False) -> Iterator[Block]:
+    def blocks(
+        self, kinds: dict[str, Kind], *, adds_columns: bool = False, keep: Collection[str] = ()
+    ) -> Iterator[Block]:
         check_unique(kinds, self._repeated, self._text.name)
         numeric = [k for k in kinds if kinds[k] == "number" or self.types[k].is_numeric]
         sampled = map(self._sampled, numeric)
         notation = NumberFormat.infer(sampled, self._layout.separator, self._decimal)
-        converter = Converter(kinds, self.types, notation, self._remedy)
+        converter = Converter(kinds, self.types, notation, self._remedy, keep=keep)
         blocks = chunks.parsed(self._records(), partial(self._block, converter))
         return map(converter.with_late_columns, blocks)
 
