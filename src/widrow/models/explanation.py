@@ -8,6 +8,7 @@ which is exact unless three or more columns interact.
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -174,13 +175,13 @@ class Explainer:
                 cells = np.equal.outer([term.levels[k] for k in levels], features).astype(float)
                 yield name, levels, features, cells, cells @ self._shares[features]
         spelled = feature_names(columns) if columns.unlisted() else []
-        for term in columns.unlisted():  # words and hashed levels, one at a time
-            features = np.array(term.features(), np.int64)
-            ranks = np.abs(sizes if self._weights is not None else self._shares)[features]
-            features = features[np.argsort(-ranks, kind="stable")[:_MOST_VARIED]]
-            if len(features):
-                values = [spelled[k] for k in np.argsort(feature_order(columns))[features]]
-                yield term.name, values, features, np.eye(len(features)), self._shares[features]
+        for hashed in columns.unlisted():  # words and hashed levels, one at a time
+            slots = np.array(hashed.features(), np.int64)
+            ranks = np.abs(sizes if self._weights is not None else self._shares)[slots]
+            slots = slots[np.argsort(-ranks, kind="stable")[:_MOST_VARIED]]
+            if len(slots):
+                values = [spelled[k] for k in np.argsort(feature_order(columns))[slots]]
+                yield hashed.name, values, slots, np.eye(len(slots)), self._shares[slots]
 
     def _grid(self, feature: int) -> Floats:
         """Return a number's quantiles. Without rows, take it for normal, or for 0/1 if it fits."""
@@ -250,7 +251,7 @@ def _entries(feed: EncodedBatch, term_of: Integers) -> tuple[Any, Integers]:
     """Return the rows as a sparse matrix, and each entry's term."""
     rows = feed.rows
     if isinstance(rows, ExpandedRows):  # hashed columns share features, so keep their entries apart
-        rows = ExpandedRows(**vars(rows) | {"distinct": len(rows.carriers)})
+        rows = replace(rows, distinct=len(rows.carriers))
     found = as_sparse(rows, feed.count)
     starts, terms = found.starts.astype(np.int64), term_of[found.features]
     if isinstance(rows, ExpandedRows):

@@ -22,7 +22,8 @@ def axes_or_new(ax: Axes | None, **options: Any) -> Axes:
         return ax
     from matplotlib import pyplot  # only now, since it looks for a screen
 
-    return pyplot.figure(**{"layout": "constrained"} | options).add_subplot()
+    options.setdefault("layout", "constrained")
+    return pyplot.figure(**options).add_subplot()
 
 
 def literal(text: object) -> str:
