@@ -47,7 +47,7 @@ _NEXT, _FAR, _CONSENSUS, _BASE, _SIZE, _SCALE, _EARLIER, _RECORD = range(
 
 @dataclass(init=False)
 class AutoLearner(Nonlinear):
-    """With a `delay`, a row's target is put to use only after that many more rows have come."""
+    """With a `delay`, it holds each row with what it predicted then, for the mixers to learn."""
 
     delay: int
     allows_gaps: bool
@@ -235,39 +235,57 @@ class AutoLearner(Nonlinear):
     @inline
     def update(self, x: Row, targets: Floats, weight: float, scores: Floats) -> None:
         has_new_level = self.members.encoder.admit(x, self.members.network, self.random)
-        self.remember(targets, weight)
-        self.advance(self.delay == 0 and not has_new_level)
+        self.enqueue()
+        self.reveal(targets, weight, not has_new_level)
+        self.members.renew_quantiles()
+
+    @inline
+    def hold(self, x: Row) -> None:
+        self.members.encoder.admit(x, self.members.network, self.random)
+        self.enqueue()
+        self.members.renew_quantiles()
+
+    @inline
+    def learn_held(self, batch: Batch, i: int) -> bool:
+        self.rows[0] += 1
+        self.reveal(batch.targets[i], batch.weight(i), False)
+        return True
+
+    @inline
+    def remember(self, targets: Floats, weight: float) -> None:
+        self.store_target(self.members.encoder.memory.store(), targets, weight)
 
     @noinline
-    def remember(self, targets: Floats, weight: float) -> None:
+    def store_target(self, slot: int, targets: Floats, weight: float) -> None:
         memory, y = self.members.encoder.memory, targets[0]
         if self.members.classifies:
             y = 1.0 if len(targets) == 1 and targets[0] > 0 else 0.0
             for k in range(1, len(targets)):
                 y = k if targets[k] > 0 else y
-        slot = memory.store()
         memory.targets[slot, 0], memory.targets[slot, 1] = y, weight
 
     @noinline
-    def advance(self, is_ready: bool) -> None:
-        """Queue the newest row's record, and learn the row whose target is now known.
-
-        `is_ready` says that the members have just predicted that very row.
-        """
+    def enqueue(self) -> None:
+        """Keep the row that was just predicted, and its record, until its target is known."""
+        self.members.encoder.memory.store()
         record = self.pending[self.streamed % len(self.pending)]
         for i in range(_RECORD):
             copy(self._record[i], record[i])
         self.streamed, self.waiting = self.streamed + 1, self.waiting + 1
         self.horizons.add_correction(self._correction)
-        if self.waiting > self.delay:
-            self.waiting = self.delay
-            self.learn_revealed(self.pending[self.streamed % len(self.pending)], is_ready)
-        self.members.renew_quantiles()
+
+    @inline
+    def reveal(self, targets: Floats, weight: float, is_ready: bool) -> None:
+        """Learn the oldest waiting row. It `is_ready` if the members have just predicted it."""
+        record = self.pending[(self.streamed - self.waiting) % len(self.pending)]
+        self.waiting -= 1
+        self.store_target(self.members.encoder.memory.slot(self.waiting), targets, weight)
+        self.learn_revealed(record, is_ready)
 
     @noinline
     def learn_revealed(self, record: Floats, is_ready: bool) -> None:
         members, memory = self.members, self.members.encoder.memory
-        slot, known = memory.slot(self.delay), min(memory.count - self.delay, ROWS)
+        slot, known = memory.slot(self.waiting), min(memory.count - self.waiting, ROWS)
         row = memory.targets[slot]
         row[1] = self.targets.relative_weight(row[1])
         if members.classifies:
@@ -279,7 +297,7 @@ class AutoLearner(Nonlinear):
                 self.learn_mixers_on_number(record, y, row[0], row[1])
         self.targets.observe(row[0], record[_EARLIER, 0])
         if not is_ready:
-            previous = memory.numbers[memory.slot(min(self.delay + 1, memory.count - 1))]
+            previous = memory.numbers[memory.slot(min(self.waiting + 1, memory.count - 1))]
             members.predict_far(slot)
             members.predict_next(slot, previous, self.targets.persistence() > 0)
         members.learn_linear(members.linear, slot)
@@ -326,7 +344,7 @@ class AutoLearner(Nonlinear):
         for _ in range(replays):
             u, is_recent = random.uniform(), random.uniform() < recent_share
             age = int((known + 1.0) ** u - 1 if is_recent else known * u)
-            slot = members.encoder.memory.slot(self.delay + min(age, known - 1))
+            slot = members.encoder.memory.slot(self.waiting + min(age, known - 1))
             members.recall(slot, random.uniform() < _CONTEXT_SHARE * persistence)
             members.train_network(slot, False)
 

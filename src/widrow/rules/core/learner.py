@@ -53,7 +53,7 @@ class Problem:
     layout: RawLayout | None = None
     """If the rule `takes_raw_columns`."""
     delay: int = 0
-    """For a rule that holds its targets back by itself: by how many rows."""
+    """The most rows that may be held at once: see `Learner.hold`."""
 
     def loss(self, chosen: Loss | None) -> Loss:
         """Return the rule's loss, or the model's own if the rule names none."""
@@ -195,6 +195,20 @@ class Learner(Record):
             self.rows[0] += 1
             self.update(x, batch.targets[i], weight, scores)
         return True
+
+    @inline
+    def accepts(self, x: Row) -> bool:
+        """Whether the row can be predicted and learned."""
+        return is_usable(x)
+
+    @inline
+    def hold(self, x: Row) -> None:
+        """Note the row that `predict` has just scored, whose target comes after a delay."""
+
+    @inline
+    def learn_held(self, batch: Batch, i: int) -> bool:
+        """Learn row i, which is the oldest of those that are held. Return as `step` does."""
+        return self.step(batch, i)
 
     @inline
     def predict_ahead(self, x: Row, horizon: int, scores: Floats) -> None:
