@@ -9,6 +9,8 @@ import warnings
 from collections.abc import Iterable
 from types import FrameType
 
+_PACKAGE = os.path.dirname(__file__) + os.sep
+
 
 class InputError(ValueError):
     """The data, a file or a setting can't be used. `row` counts from 0 within the call."""
@@ -62,10 +64,9 @@ class SkippedRows(Notice):
 
 def notify(message: str, kind: type[Notice] = Notice) -> None:
     """Warn from the user's own line, however deep in widrow the caller is."""
-    package = os.path.dirname(__file__) + os.sep
     frame: FrameType | None = sys._getframe()
     level = 1
-    while frame is not None and frame.f_code.co_filename.startswith(package):
+    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, kind, stacklevel=level)
 

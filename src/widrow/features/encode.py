@@ -1,6 +1,7 @@
 """A table's rows, through a model's terms, to the layout that the kernels take."""
 
 import difflib
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -15,7 +16,7 @@ from widrow.features.missing import Means, MissingFlag, PresentFlag, explain
 from widrow.features.numbers import laid_out, numeric_rows, sparse_rows
 from widrow.features.one_hot import OneHot, add_levels
 from widrow.features.terms import UNKNOWN, Bag, Cells, Transform
-from widrow.io.table import Coded, Table
+from widrow.io.table import Coded
 from widrow.jit import inline
 from widrow.rules.core.rows import DenseRows, Rows, SingleRows, SparseRow, SparseRows, usable
 
@@ -180,8 +181,8 @@ class Encoding:
             cells.table, late = keys.with_gaps(cells, new)
             for name in late:
                 make_optional(columns, name, PresentFlag)
-            if not cells.learns:
-                _notice_unknown_keys(columns, table)
+            if not cells.learns and (notice := unknown_keys_notice(columns, table.columns)):
+                notify(notice)
 
     def _transform(self) -> None:
         cells, table = self.cells, self.cells.table
@@ -280,11 +281,11 @@ def _is_long_empty(column: object) -> bool:
     return all(column.values[code] is None for code in np.unique(column.codes[: LONG_EMPTY + 1]))
 
 
-def _notice_unknown_keys(columns: Columns, table: Table) -> None:
+def unknown_keys_notice(columns: Columns, keys: Collection[str]) -> str:
     """Name the keys that a prediction ignores, unless they are the new words of a vocabulary."""
-    if columns.absent_keys.is_vocabulary or not (unknown := unknown_names(columns, table)):
-        return
-    lacking = {name.casefold(): name for name in columns.inputs if name not in table.columns}
+    if columns.absent_keys.is_vocabulary or not (unknown := unknown_names(columns, keys)):
+        return ""
+    lacking = {name.casefold(): name for name in columns.inputs if name not in keys}
     close = difflib.get_close_matches(unknown[0].strip().casefold(), lacking, n=1)
     hint = f" Did you mean {quoted(lacking[close[0]])}?" if close else ""
-    notify(f"The model has not learned {quoted_list(unknown, 5)}, and so ignores it.{hint}")
+    return f"The model has not learned {quoted_list(unknown, 5)}, and so ignores it.{hint}"

@@ -1,6 +1,7 @@
 """Schema inference: giving each new column its terms, by what it holds and what the user says."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -63,7 +64,7 @@ def admit(columns: Columns, table: Table) -> Table:
     Return the table, with any cells blanked that their column's term can't take.
     """
     table = _settle_types(columns, table)
-    new = {name: table.columns[name] for name in unknown_names(columns, table)}
+    new = {name: table.columns[name] for name in unknown_names(columns, table.columns)}
     if new and (table.present is not None or table.adds_columns):
         declared = {str(key): use for use in DECLARATIONS for key in getattr(columns.options, use)}
         _add_numbers(
@@ -78,9 +79,9 @@ def admit(columns: Columns, table: Table) -> Table:
     return table
 
 
-def unknown_names(columns: Columns, table: Table) -> list[str]:
-    """Return those of a table's columns that the model has never met."""
-    names = table.columns if columns.is_named else ()
+def unknown_names(columns: Columns, names: Iterable[str]) -> list[str]:
+    """Return those of some columns' names that the model has never met."""
+    names = names if columns.is_named else ()
     return [name for name in names if name not in columns.inputs and name not in columns.left_out]
 
 

@@ -1,15 +1,15 @@
 """Fixed buffers for one row, and the quickest way to fill them from each kind of row."""
 
 import struct
-from functools import lru_cache
-from math import isinf, isnan, nan
+from functools import lru_cache, partial
+from math import inf, nan
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
 from widrow.features.columns import Columns
-from widrow.features.encode import ExpandedRows
+from widrow.features.encode import ExpandedRows, unknown_keys_notice
 from widrow.features.missing import Means, MissingFlag
 from widrow.features.terms import UNKNOWN, Bag, Row, Transform
 from widrow.rules.core.rows import DenseRows, Rows, SparseRows
@@ -55,7 +55,10 @@ class RowBuffer:
         options = columns.options
         is_open = is_whole and not (options.imputes or options.categorical or self._others)
         self._takes_words = is_open and columns.absent_keys.is_vocabulary
+        self._vocabulary, self._readings = columns.numeric, columns.absent_keys.readings.keys()
         self._values_of = itemgetter(*places or [None])
+        self._plan_for = lru_cache(256)(self._plan)
+        self._notice_for = lru_cache(256)(partial(unknown_keys_notice, columns))
 
         self._transforms = [(term, list(term.makes())) for term in columns.of_kind(Transform)]
         self._indicators, self._bags = list(enumerate(columns.indicators())), columns.of_kind(Bag)
@@ -64,6 +67,8 @@ class RowBuffer:
         self.row = Row(columns.space, columns.numeric, lambda name: float(self._view[places[name]]))
         self.needs_names = len(columns.terms) > 3 or bool(self._others or columns.space.reserved)
         """Whether a row is more than its numbers, in their order."""
+        self.notice = ""
+        """What to tell the user, if the row that was last loaded is predicted."""
         self.features: Rows = self.dense
         if not columns.is_plain:
             levels = np.full((1, len(self._indicators)), UNKNOWN)
@@ -107,52 +112,57 @@ class RowBuffer:
 
     def fill_gaps(self, means: Means, learns: bool) -> list[int]:
         """Fill the dense row's gaps as the batch form would. Return those that took a mean."""
-        gaps = [j for j, value in enumerate(self._view.tolist()) if isnan(value)]
-        imputed, options = [j for j in gaps if j not in self._optional], self._columns.options
-        if not gaps or (imputed and not options.imputes):
-            is_skipped = gaps and options.missing != "error" and not self.followers
-            if is_skipped and not any(map(isinf, self._view)):
-                raise MissingNumbers(
-                    {self._names[j] if self._names else f"x{j}": 1 for j in imputed}
-                )
-            raise ValueError
-        if learns and options.missing == "indicator":
-            flagged = {self._places[t.name] for _, t in self._indicators if type(t) is MissingFlag}
-            if not flagged.issuperset(imputed):
-                raise KeyError
+        view = self._view
+        gaps = tuple([j for j, value in enumerate(view) if value != value])
+        imputed, skipped = self._plan_for(gaps, learns)
+        if skipped is not None:
+            raise ValueError if inf in view or -inf in view else MissingNumbers(skipped)
         for j in gaps:
-            self._view[j] = 0.0 if j in self._optional else means.of(j)
+            view[j] = 0.0 if j in self._optional else means.of(j)
         return imputed
 
     def keep_new(self) -> None:
         """Give their features to the new keys, words and levels of a row that has been learned."""
-        columns = self._columns
-        for features, key in self.row.new:
-            features[key] = columns.space.allocate()
-            if features is columns.numeric:
-                columns.inputs[key] = "numeric"
-        self.row.new.clear()
+        row, inputs = self.row, self._columns.inputs
+        for feature, (features, key) in enumerate(row.new, row.space.allocate(len(row.new))):
+            features[key] = feature
+            if features is row.numbers:
+                inputs[key] = "numeric"
+        row.new.clear()
+
+    def _plan(self, gaps: tuple[int, ...], learns: bool) -> tuple[list[int], dict[str, int] | None]:
+        """Return the gaps that take a mean and, if the row is to be skipped, those by name."""
+        imputed, options = [j for j in gaps if j not in self._optional], self._columns.options
+        if not gaps or (imputed and not options.imputes):
+            if not gaps or options.missing == "error" or self.followers:
+                raise ValueError
+            return [], {self._names[j] if self._names else f"x{j}": 1 for j in imputed}
+        if learns and options.missing == "indicator":
+            flagged = {self._places[t.name] for _, t in self._indicators if type(t) is MissingFlag}
+            if not flagged.issuperset(imputed):
+                raise KeyError
+        return imputed, None
 
     def _load_words(self, x: dict[Any, Any], learns: bool) -> None:
         """Load a few keys of a large vocabulary, in which feature j is column j."""
-        row, known, readings = self.row, self.row.numbers, self._columns.absent_keys.readings
+        row, known = self.row, self._vocabulary
         row.new.clear()
-        if readings and not x.keys() >= readings.keys():
+        if self._readings and not x.keys() >= self._readings:
             raise KeyError
-        try:
-            features, values = [known[key] for key in x], x.values()
-        except KeyError:
-            row.learns, numeric = learns, self._columns.numeric
-            x = {k: v for k, v in zip(map(str, x), x.values(), strict=True) if learns or k in known}
-            features, values = (
-                [known[k] if k in known else row.add(numeric, k) for k in x],
-                x.values(),
-            )
-        (value_view, feature_view, starts), count = self._sparse_views, len(features)
+        features: list[Any] = [*map(known.get, x)]
+        if None in features and not (learns and {*map(type, x)} == {str}):
+            x = {str(key): value for key, value in x.items() if learns or str(key) in known}
+            features = [*map(known.get, x)]
+        if new := features.count(None):
+            row.learns, keys, place = True, [*x], -1
+            for _ in range(new):
+                place = features.index(None, place + 1)
+                features[place] = row.add(known, keys[place])
+        value_view, feature_view, starts = self._sparse_views
+        starts[1] = count = len(features)
         pack_values, pack_features = _packers(count)
-        pack_values(value_view, 0, *values)
+        pack_values(value_view, 0, *x.values())
         pack_features(feature_view, 0, *features)
-        starts[1] = count
 
     def _load_in_order(self, x: Any, learns: bool) -> None:
         cells = [x] if isinstance(x, float | int) else x
@@ -163,16 +173,20 @@ class RowBuffer:
 
     def _load_keys(self, x: dict[Any, Any], learns: bool) -> None:
         view, positions, others, cells = self._view, self._positions, self._others, {}
-        self._numbers[:] = self._absent
+        self._numbers[:], has_unknown = self._absent, False
         for key, value in zip(map(str, x), x.values(), strict=True):
             if key in positions:
                 view[positions[key]] = nan if value is None else value
             elif key in others:
                 cells[key] = value
-            else:
+            elif learns or key in self._columns.inputs or not self._columns.is_named:
                 raise KeyError(key)
+            else:
+                has_unknown = True
         if self.needs_names:
             self._encode(cells, learns)
+        if has_unknown:
+            self.notice = self._notice_for(tuple(map(str, x)))
 
     def _encode(self, cells: dict[str, Any], learns: bool) -> None:
         row, places = self.row, self._places

@@ -13,6 +13,7 @@ import numpy as np
 from numpy import ndarray
 
 from widrow.arrays import Floats
+from widrow.errors import notify
 from widrow.features.missing import Means
 from widrow.features.single_row import UNUSUAL, MissingNumbers, RowBuffer
 from widrow.features.terms import NoSpareFeature
@@ -84,15 +85,19 @@ class SingleRowPath:
             return self._turned_down(error)
 
     def predict(self, x: Any) -> float:
+        buffer = self._buffer
+        buffer.notice = ""
         try:
-            is_sparse = self._buffer.load(x, False)
+            is_sparse = buffer.load(x, False)
             predict = self._predictors[is_sparse] or self._bind_predictor(is_sparse)
-            if (answer := predict()) == answer or is_sparse:
-                return answer
-            self._buffer.fill_gaps(self._state.means, False)
-            return predict()
+            if (answer := predict()) != answer and not is_sparse:
+                buffer.fill_gaps(self._state.means, False)
+                answer = predict()
         except UNUSUAL as error:
-            return self._turned_down(error)
+            return nan if buffer.notice else self._turned_down(error)
+        if buffer.notice and answer == answer:
+            notify(buffer.notice)
+        return answer
 
     def probabilities(self) -> dict[Any, float]:
         """Return those of the last row that a classifier answered."""
@@ -156,7 +161,7 @@ class SingleRowPath:
             unfollowed = learn
 
             def learn(x: Floats, y: float) -> float:
-                if not isnan(answer := unfollowed(x, y)):
+                if (answer := unfollowed(x, y)) == answer:
                     for term in followers:
                         term.learn_row(buffer.row, y)
                     if new:
