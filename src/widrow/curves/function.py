@@ -137,7 +137,7 @@ class FunctionCurve(Curve):
             values[i] = self.values(
                 point, x if len(shape) == 1 else {k: v[i] for k, v in x.items()}
             )
-        if not is_known and len(np.unique(values[np.isfinite(values).all(axis=1)], axis=0)) > 8:
+        if not is_known and len({row.tobytes() for row in values if np.isfinite(row).all()}) > 8:
             fits = at_once is not None and at_once.shape == values.shape
             self._broadcasts[len(shape)] = fits and np.allclose(
                 cast(Floats, at_once), values, 1e-11, 0, equal_nan=True
