@@ -92,6 +92,17 @@ def test_numbers_with_one_unit_are_numbers(learn, form, spelling):
     assert weights(learn(frame, form=form)) == pytest.approx([2, -300])
 
 
+def test_money_as_accountants_and_india_write_it(learn):
+    cells = {" $ -   ": 0, " $ (1,200.50)": -1200.5, "$12,34,567.00": 1_234_567, "$1,000.00": 1000}
+    result = learn({"cost": [*cells] * 3, "y": [2 * value + 7 for value in cells.values()] * 3})
+    assert (weights(result), result.json["rows"]) == (pytest.approx([2]), 12)
+
+
+def test_thousands_and_millions_in_one_column_are_no_categories(learn):
+    views = [f"{ads}{'KKM'[k % 3]}" for k, ads in enumerate(SALES.ads)]
+    assert 'is in "M", but the column is in "K"' in learn(SALES.assign(ads=views)).err
+
+
 def test_another_unit_is_an_error_that_names_both(learn, predict):
     frame = SALES.assign(ads=SALES.ads.map("{} kg".format))
     learn(frame)
@@ -229,6 +240,10 @@ def test_a_column_that_fills_in_the_next_file_is_learned_on_resuming(learn):
     assert learn(rows[4000:], "--resume=m").json["weights"]["late"] == pytest.approx(5, abs=0.05)
 
 
-def test_a_column_with_one_late_value_costs_no_rows(learn):
+@every_format
+@pytest.mark.parametrize("block", [9973, 1 << 20])
+def test_a_column_with_one_late_value_costs_no_rows(learn, monkeypatch, form, block):
+    monkeypatch.setattr(chunks, "_CHUNK", block)
     rows = late_rows(np.ones(6000))
-    assert learn(rows.assign(late=rows.late.where(rows.index == 4000))).json["rows"] == 6000
+    result = learn(rows.assign(late=rows.late.where(rows.index == 4000)), form=form).json
+    assert (result["rows"], [*result["weights"]]) == (6000, ["x", "late", "late=(present)"])

@@ -16,7 +16,7 @@ from widrow.features.missing import Means, MissingFlag, PresentFlag, explain
 from widrow.features.numbers import laid_out, numeric_rows, sparse_rows
 from widrow.features.one_hot import OneHot, add_levels
 from widrow.features.terms import UNKNOWN, Bag, Cells, Transform
-from widrow.io.table import Coded
+from widrow.io.table import SAMPLE_ROWS, Coded
 from widrow.jit import inline
 from widrow.rules.core.rows import DenseRows, Rows, SingleRows, SparseRow, SparseRows, usable
 
@@ -172,6 +172,8 @@ class Encoding:
         for name in new if may_flag else ():
             if _is_long_empty(table.columns[name]):
                 make_optional(columns, name, MissingFlag)
+            elif table.adds_columns and _fills_late(table.columns[name]):
+                make_optional(columns, name, PresentFlag)  # as if it had come in a later block
         optional = columns.optional_numbers()
         new = [name for name in new if name not in optional]
         if table.present is None or cells.is_fit:
@@ -272,6 +274,12 @@ class Encoding:
             return replace(rows, values=zeroed(rows.values))
         assert isinstance(rows, DenseRows)
         return DenseRows(zeroed(rows.matrix))
+
+
+def _fills_late(column: object) -> bool:
+    """Whether a file's column of numbers is empty in all the rows that were to show its type."""
+    is_long = isinstance(column, np.ndarray) and len(column) > SAMPLE_ROWS
+    return is_long and bool(np.isnan(column[:SAMPLE_ROWS]).all())  # type: ignore[index]
 
 
 def _is_long_empty(column: object) -> bool:

@@ -18,9 +18,6 @@ from widrow.io.arrow import as_arrow
 from widrow.io.table import Coded, Column, Opaque, Table, as_coded, coded_from, no_such_column
 from widrow.io.values import ColumnType, Kind
 
-SAMPLE_ROWS = 1_000
-"""Column types and the task are inferred from this many rows, all in the first block."""
-
 Faults = dict[int, InputError]
 """What is wrong with each bad row."""
 

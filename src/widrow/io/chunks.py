@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from widrow.errors import InputError
-from widrow.io.block import SAMPLE_ROWS, Block
+from widrow.io.block import Block
 from widrow.io.inputs import Input
+from widrow.io.table import SAMPLE_ROWS
 
 LONGEST_RECORD = 16_000_000
 """In bytes: a line, or the lines that a quoted cell spans."""

@@ -11,9 +11,10 @@ import numpy as np
 import pyarrow as pa
 
 from widrow.errors import InputError
-from widrow.io.block import SAMPLE_ROWS, Block, check_unique
+from widrow.io.block import Block, check_unique
 from widrow.io.convert import Converter, first_cells, type_of
 from widrow.io.inputs import Input
+from widrow.io.table import SAMPLE_ROWS
 from widrow.io.values import Kind, NumberFormat
 
 SIGNATURES = PARQUET, ARROW_FILE, ARROW_STREAM, OLD_FEATHER = (

@@ -14,8 +14,8 @@ import pyarrow as pa
 from widrow.arrays import Floats
 from widrow.errors import InputError
 from widrow.io.arrow import as_array, as_arrow, as_mask, from_arrow, is_plain
-from widrow.io.block import SAMPLE_ROWS, Block, Faults
-from widrow.io.table import MISSING, Coded, Column, Opaque, Table, as_coded
+from widrow.io.block import Block, Faults
+from widrow.io.table import MISSING, SAMPLE_ROWS, Coded, Column, Opaque, Table, as_coded
 from widrow.io.units import SECONDS
 from widrow.io.values import (
     ColumnType,

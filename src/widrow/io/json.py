@@ -23,10 +23,11 @@ from widrow.arrays import Integers
 from widrow.errors import InputError, notify, quoted
 from widrow.io import chunks
 from widrow.io.arrow import as_strings
-from widrow.io.block import SAMPLE_ROWS, Block, Faults
+from widrow.io.block import Block, Faults
 from widrow.io.chunks import Chunk, Chunks
 from widrow.io.convert import Converter
 from widrow.io.csv.sniff import MOST_COLUMNS, SAMPLE_CELLS
+from widrow.io.table import SAMPLE_ROWS
 from widrow.io.values import ColumnType, Kind, NumberFormat
 from widrow.jit import kernel
 
@@ -116,6 +117,7 @@ class JsonSource:
         if not sample or len(sample) > MOST_COLUMNS:
             problem = f"The first rows must have from 1 to {MOST_COLUMNS:,} keys."
             raise InputError(f"{text.name}: {problem} {_ONE_A_LINE}")
+        self._is_one_object = rows == 1
         self._most_keys = _MOST_ABSENT + cells / rows
         self._fields = {path: _arrow_type(values) for path, values in sample.items()}
         """Arrow's type for each key so far. Threads share it, so it is replaced and not changed."""
@@ -129,6 +131,11 @@ class JsonSource:
         self.types = {name: ColumnType.infer(name, cells) for name, cells in written.items()}
         numeric = (written[name] for name in written if self.types[name].is_numeric)
         self._format = NumberFormat.infer(numeric, ",", decimal)
+
+    def explain(self, error: InputError) -> InputError:
+        """Add to the error for an absent key, if the table may be wrapped in one object."""
+        found = error.problem if self.types else "No key holds a number or text."
+        return InputError(f"{found} {_ONE_A_LINE}") if self._is_one_object else error
 
     def expect(self, name: str) -> None:
         """Make a column of a key that the first rows lack."""

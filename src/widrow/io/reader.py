@@ -384,8 +384,10 @@ class Reader:
             is_typo = is_first and (
                 name == self._wanted or get_close_matches(name, source.types, 1, 0.85)
             )
-            if not isinstance(source, JsonSource) or is_typo:
+            if not isinstance(source, JsonSource):
                 raise located(error, name_of(path)) from None
+            if is_typo:
+                raise located(source.explain(error), name_of(path)) from None
         if is_first:
             notify(f"The first rows of {name_of(path)} have no key {quoted(name)}.")
         source.expect(name)

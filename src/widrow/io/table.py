@@ -15,6 +15,8 @@ from widrow.errors import InputError, quoted, quoted_list
 
 MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null"})
 """What files write for a missing cell, in lower case."""
+SAMPLE_ROWS = 1_000
+"""A file's column types and task are inferred from this many rows, all in its first block."""
 _HUGE = 10**300  # holds an absurd integer where it converts, to be refused with its row
 
 

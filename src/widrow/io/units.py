@@ -58,7 +58,8 @@ def infer_unit(cells: list[str]) -> str:
 
     This is a heuristic, since 12A may be a seat and 4G a network. Known units count even when
     they are mixed, which is then an error. Any other counts only if every cell has it, and it
-    is a separate word or follows a fraction.
+    is a separate word or follows a fraction; or if it is one of a few that follow many different
+    fractions, as in 1.2K and 3.4M.
     """
     durations = [cell for cell in cells if _parts(cell.lstrip("-")) or _CLOCK.fullmatch(cell)]
     may_be_metres = all(re.fullmatch(r"[-\d., ]+m", cell) for cell in durations)
@@ -69,7 +70,10 @@ def infer_unit(cells: list[str]) -> str:
     is_known = sum(count for unit, count in units.items() if _KNOWN.fullmatch(unit))
     is_uniform = len(found) == len(cells) - cells.count("0") and len({*map(unit_key, units)}) == 1
     is_measured = any(m[4] or re.search(r"[.,]\d", m[3]) for m in found)
-    if is_known > len(cells) / 2 or (is_uniform and is_measured and not _ORDINALS & {*units}):
+    fractions = {m[3] for m in found if re.search(r"[.,]\d", m[3])}
+    is_mixed = len(units) <= 4 and len(fractions) > max(min(len(cells) / 2, 100), 20)
+    is_sure = is_known > len(cells) / 2 or (is_mixed and len(found) > len(cells) / 2)
+    if is_sure or (is_uniform and is_measured and not _ORDINALS & {*units}):
         return units.most_common(1)[0][0]
     return ""
 

@@ -27,6 +27,8 @@ _GROUP_MARKS = "' \u2019\u00a0\u202f"
 
 def _digits(point: str, groups: str) -> str:
     grouped = rf"[1-9]\d{{0,2}}(?:[{groups}{_GROUP_MARKS}]\d{{3}})+"
+    if groups == ",":  # India writes 12,34,567
+        grouped += r"|[1-9]\d?(?:,\d\d)+,\d{3}"
     digits = rf"(?:{grouped}|\d+)" + (rf"(?:[{point}]\d*)?|[{point}]\d+" if point else "")
     return rf"(?:{digits})(?:[eE][-+]?\d+)?"
 
@@ -227,6 +229,8 @@ class NumberFormat:
             return self.number(cell)
         if unit == SECONDS and (seconds := seconds_in(cell, self.number)) is not None:
             return seconds
+        if unit != "%" and cell.replace(" ", "") in (f"{unit}-", f"-{unit}"):
+            return 0.0  # a spreadsheet's accounting format writes "$ -"
         digits, own = split_unit(cell)
         if not (_ANY_NUMBER.fullmatch(digits) or _ACCOUNTING_NEGATIVE.fullmatch(digits)):
             raise ValueError(f"{quoted(cell)} is not a number.")

@@ -9,9 +9,8 @@ import numpy as np
 
 from widrow.cli.messages import say
 from widrow.errors import InputError, quoted
-from widrow.io.block import SAMPLE_ROWS
 from widrow.io.reader import Known, Reader
-from widrow.io.table import Coded, Table, as_coded, coded_from, is_number
+from widrow.io.table import SAMPLE_ROWS, Coded, Table, as_coded, coded_from, is_number
 from widrow.io.values import Kind, as_label
 from widrow.models.load import Notes
 from widrow.models.tabular import Model, at_model_width, takes_matrix

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from widrow.errors import InputError, notify
-from widrow.io.block import SAMPLE_ROWS, Dialect, normalize_name
+from widrow.io.block import Dialect, normalize_name
 from widrow.io.chunks import LONGEST_RECORD
 from widrow.io.csv.tokenize import quote_strays
-from widrow.io.table import position_names
+from widrow.io.table import SAMPLE_ROWS, position_names
 from widrow.io.values import Kind, guess_kind, unescape_formula
 
 SEPARATORS = (",", ";", "\t", "|", " ")
