@@ -15,11 +15,12 @@ def low_limit(monkeypatch):
 
 @pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize(("kind", "exact"), [(wd.Regressor, wd.RLS), (wd.Classifier, wd.Newton)])
-def test_the_width_chooses_the_rule(kind, exact, layout):
+def test_the_width_chooses_the_rule(kind, exact, layout, tmp_path):
     for width, rule in (1000, exact()), (1001, wd.ImplicitSGD()):
         model = kind()
         model.learn(layout(np.eye(2, width)), [0, 1])
-        assert model.rule == rule
+        model.save(tmp_path / "model")
+        assert model.rule == wd.load(tmp_path / "model").rule == rule
 
 
 def test_a_sparse_fit_is_least_squares_with_error_bars():

@@ -12,6 +12,8 @@ from widrow.io.table import Coded, coded_from
 
 _MOST = 50_000
 """A column with more distinct values holds IDs, and remembering them would fill memory."""
+_LONGEST = 1_000
+"""Longer text is no label, and patterns would take much memory to match it."""
 _SHORT_WORDS = {"no", "ok", "on", "up", "in", "ja", "si", "sí", "da"}
 _INITIALS = [{"y", "n"}, {"t", "f"}, {"m", "f"}]
 _TOKEN = re.compile(r"[^\W_]+")
@@ -76,7 +78,7 @@ def _key(text: str) -> str:
     This is a heuristic. Text is words if it has three letters in a row in one of the usual cases.
     """
     text = text.strip()
-    if not any(map(_is_word, _TOKEN.findall(text))):
+    if len(text) > _LONGEST or not any(map(_is_word, _TOKEN.findall(text))):
         return text
     text = unicodedata.normalize("NFKC", text)
     return _TOKEN.sub(lambda t: t[0] if _is_code(t[0]) else t[0].casefold(), text)

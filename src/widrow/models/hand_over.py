@@ -136,7 +136,7 @@ def to_linear_rule(state: State, encoding: Encoding | None, centre: Floats | Non
     state.rule, state.exact_features, state.learner_width = ImplicitSGD(), None, UNLIMITED
     state.is_sparse = encoding is None or _is_sparse(state, encoding)
     state.capacity = 0
-    state.learner = state.rule.start(state.problem())
+    state.restart_learner()
     may_centre = options.standardize and options.intercept and not options.multiplies
     if may_centre and encoding and isinstance(rows, ExpandedRows) and encoding.learned.any():
         numeric = list(columns.numeric.values())

@@ -31,7 +31,7 @@ from widrow.rules.registry import parse_rule, spelled
 from widrow.settings import brief, optional, whole
 
 _WORDS_PER_ROW = 128
-_NARROW, _SMALLER = 1024, "Drop the empty columns, or hash them into fewer."
+_WIDE, _SMALLER = 100_000, "Drop the empty columns, or hash them into fewer."
 
 
 @dataclass
@@ -125,6 +125,11 @@ class State:
                 common = tuple(map(slice, np.minimum(array.shape, old[name].shape)))
                 array[common] = old[name][common]
 
+    def restart_learner(self) -> None:
+        """Start afresh under a rule with no error bars. The scores so far are kept."""
+        self.learner: Learner = _started(self.rule, self.problem())
+        self.residuals = Residuals.start(0, is_robust=False)
+
     def add_class(self, label: Any) -> bool:
         """Make room for an unforeseen label. Return whether the first two changed places."""
         assert self.labels is not None
@@ -206,7 +211,7 @@ class State:
         if (wanted := (self.rule, replace(problem, start=None))) != self._started_as:
             if hasattr(self, "learner"):
                 require_memory(_size(self.arrays()), "A working copy of the model", _SMALLER)
-            self.learner: Learner = _started(self.rule, problem)
+            self.learner = _started(self.rule, problem)
             self._started_as = wanted
         self.means = Means.start(self.columns.numeric_count * options.imputes)
         width = 1 + self.learner.dense_width if self.rule.shard_solver() else 0
@@ -222,10 +227,10 @@ def _started(rule: Rule, problem: Problem) -> Learner:
     try:
         return rule.start(problem)
     except MemoryError:
-        if problem.features < 100 * _NARROW:
+        if problem.features < _WIDE:
             raise
-    narrow = rule.start(replace(problem, features=_NARROW, start=None))
-    size = _size(learned_arrays(narrow, "")) * problem.features / _NARROW
+    narrow = rule.start(replace(problem, features=problem.features // 100, start=None))
+    size = 100 * _size(learned_arrays(narrow, ""))
     require_memory(2 * size, f"A model of {problem.features:,} features, with its copy,", _SMALLER)
     raise MemoryError
 
