@@ -5,8 +5,10 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from scipy import special
-from sklearn.datasets import load_digits, load_iris
+from sklearn.datasets import load_breast_cancer, load_digits, load_iris
 from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import widrow as wd
 
@@ -116,6 +118,31 @@ def test_a_separated_level_loses_only_its_own_error_bar(classes):
     np.testing.assert_allclose(estimates[:, kept], peer.params.T, atol=1e-6)
     np.testing.assert_allclose(errors[:, kept], peer.bse.T, rtol=1e-6)
     assert np.isnan(errors[:, summary.names.index("ward=lone")]).all()
+
+
+@pytest.mark.parametrize(("load", "most_joint"), [(load_breast_cancer, 1500), (load_digits, 100)])
+def test_classes_that_are_separable_by_chance_get_sound_probabilities(
+    load, most_joint, monkeypatch
+):
+    monkeypatch.setattr("widrow.rules.newton.irls.MOST_JOINT", most_joint)
+    X, y = load(return_X_y=True)
+    train, test = np.split(np.random.default_rng(1).permutation(len(y)), [len(y) * 7 // 10])
+    with pytest.warns(wd.Notice, match="no finite optimum"):
+        model = wd.Classifier().fit(X[train], y[train])
+    peer = make_pipeline(StandardScaler(), LogisticRegression()).fit(X[train], y[train])
+    assert log_loss(model, X[test], y[test]) < 1.2 * log_loss(peer, X[test], y[test])
+    assert np.isnan(model.summary().std_errors).all()
+
+
+def test_many_classes_of_which_most_pairs_are_separable_take_few_steps():
+    random = np.random.default_rng(0)
+    y = random.integers(0, 15, 1000)
+    X = (random.normal(0, 2, (15, 8))[y] + random.normal(size=(1000, 8))) ** 3
+    with pytest.warns(wd.Notice, match="no finite optimum"):
+        model = wd.Classifier().fit(X[:600], y[:600])
+    peer = make_pipeline(StandardScaler(), LogisticRegression()).fit(X[:600], y[:600])
+    assert model.fit_result.iterations < 100
+    assert log_loss(model, X[600:], y[600:]) < log_loss(peer, X[600:], y[600:])
 
 
 @pytest.mark.parametrize("rule", [wd.Newton, wd.ImplicitSGD, lambda **given: wd.SGD(0.05, **given)])

@@ -23,7 +23,7 @@ from widrow.rules.core.rows import Batch, is_usable
 
 NO_OPTIMUM = (
     "The weights have no finite optimum: the features separate some of the rows perfectly."
-    " A weak prior holds them, so predictions work, but their size means little."
+    " A prior holds them, so predictions work, but their size means little."
 )
 _MOST_STEPS = 60
 _DAMPING = 1e-12

@@ -6,11 +6,15 @@ For logistic regression g = y - p and ρ = p·(1 - p). A line search shortens a 
 raise the cost. `hessian.py` works out the sums, in coordinates where ZᵀZ is the identity.
 
 Under separation some directions have no finite optimum. The others go to their limits, as in R's
-glm, and a weak prior holds the separated ones alone.
+glm, and a weak prior holds the separated ones alone. If next to no rows overlap, those limits mean
+nothing either. Then a prior holds every weight, and MacKay's evidence approximation sets its
+precision α:
+
+    α ← γ/‖w‖²,   γ = tr((H + α·I)⁻¹H), the number of weights that the rows determine
 """
 
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import islice, zip_longest
 from typing import NamedTuple
@@ -24,6 +28,7 @@ from widrow.optimize.directions import bfgs_update
 from widrow.rules.base import Progress
 from widrow.rules.core.learner import Learner
 from widrow.rules.core.newton_cg import NO_OPTIMUM, conjugate_gradients
+from widrow.rules.core.objective import WIDE_PRIOR
 from widrow.rules.core.rows import Batch
 from widrow.rules.core.scalers import Centred, Scaled, Scaler
 from widrow.rules.core.shards import Shards, tally
@@ -45,6 +50,11 @@ _LINEAR_TOLERANCE = 1e-23
 """The same, where the curvature is a stand-in, so that convergence is only linear."""
 _FLAT = 1e-6
 """A direction's curvature, as a share of the greatest, below which a sample may have misled."""
+_FEW_WEIGHTS = 10
+"""So few seldom separate classes by chance, and keep the weak prior."""
+_FEW_SHORT_STEPS, _MOST_SHORT_STEPS = 5, 50
+"""A heuristic. Classes count as separated once the line search has cut this many steps short: a
+few while they are `_is_memorised`, or the most in all."""
 
 
 class IRLS:
@@ -64,7 +74,8 @@ class IRLS:
         """Yield the cost after each step."""
         self.point, first_gain, last_gain = self._at(self.w, curved=True), 0.0, np.inf
         tolerance = _SAMPLED_TOLERANCE if self.is_from_sample else _TOLERANCE
-        if self.likelihood.design.loss not in (Squared(), LogLoss(), Poisson()):
+        loss, patience = self.likelihood.design.loss, _MOST_SHORT_STEPS
+        if loss not in (Squared(), LogLoss(), Poisson()):
             tolerance = _LINEAR_TOLERANCE
         while True:
             point = self.point
@@ -76,9 +87,8 @@ class IRLS:
             step = _solve(hessian, point.gradient, self.held)  # H⁻¹·Zᵀg
             gain = float(step @ point.gradient)  # Newton's decrement, squared
             is_hidden = gain <= 1e-13 * abs(point.cost)  # by the cost's rounding
-            if self.held is None and self._is_separated(step, gain, is_hidden):
-                self._hold_separated(gain)
-                yield from self.steps()
+            if self.held is None and (patience <= 0 or self._is_separated(step, gain, is_hidden)):
+                yield from self._steps_under_prior(gain if patience > 0 else np.inf)
                 return
             if gain <= tolerance * max(first_gain, float(self.w @ hessian @ self.w)):
                 self.w = self.w + step
@@ -92,6 +102,9 @@ class IRLS:
             if size == 0 or (gain >= last_gain and (is_hidden or size < 1e-9)):
                 return
             first_gain, last_gain = first_gain or (gain if size == 1 else 0.0), gain
+            if size < 1 and loss == LogLoss():
+                is_memorised = self._is_memorised(len(step))
+                patience -= _MOST_SHORT_STEPS // _FEW_SHORT_STEPS if is_memorised else 1
 
     def _line_search(self, step: Floats, gain: float) -> tuple[float, Sums]:
         """Halve the step until it meets Armijo's condition. Return its size, and the sums there."""
@@ -125,12 +138,47 @@ class IRLS:
         is_long = np.linalg.norm(step) > 1e-3
         return bool(is_long and self.likelihood.at(self.w, step=step).far_gain > gain / 2 > 0)
 
-    def _hold_separated(self, gain: float) -> None:
+    def _is_memorised(self, weights: int) -> bool:
+        """Whether classes have under one unit of loss left for each of so many weights."""
+        is_small = self.point.cost < self.mean_weight * max(weights, 1)
+        return is_small and self.likelihood.design.loss == LogLoss()
+
+    def _steps_under_prior(self, gain: float) -> Iterator[float]:
         """Start the separated directions again from 0. Their curvature is at most the gain."""
         curvatures, directions = np.linalg.eigh(self.point.hessian)
         is_flat = curvatures <= max(10 * gain / self.mean_weight, curvatures[0])
+        is_flat |= self._is_memorised(np.count_nonzero(~is_flat))
         self.held, self.limit, self.is_from_sample = directions[:, is_flat], self.point, False
         self.w = self.w - self.held @ (self.w @ self.held)
+        if is_flat.all() and len(is_flat) > _FEW_WEIGHTS:
+            yield from self._choose_prior(self.steps)
+        yield from self.steps()
+
+    def _choose_prior(self, steps: Callable[[], Iterator[float]]) -> Iterator[float]:
+        """Weaken the prior from a standard deviation of 1, for as long as the evidence grows."""
+        weakest, self.prior = self.prior, self.prior / WIDE_PRIOR
+        while self.prior > weakest:
+            last = np.inf
+            for cost in steps():
+                yield cost
+                if last - cost < 1e-3 * cost:
+                    break
+                last = cost
+            length = float(self.w @ self.likelihood.prior_times(self.w))
+            wanted = min(self.mean_weight, 1.0) * self._determined() / length
+            if not wanted < 0.8 * self.prior:
+                return
+            self.prior = max(wanted, weakest)
+
+    def _determined(self) -> float:
+        """Return γ. If the whole Hessian is too large, each class's own block stands in."""
+        likelihood, hessian = self.likelihood, self.point.hessian
+        if hessian.size:
+            return float(np.trace(np.linalg.solve(self.posterior_hessian(), hessian)))
+        assert isinstance(likelihood, Multinomial)
+        blocks = likelihood.blocks(self.w)[1:]
+        shares = np.linalg.solve(blocks + self.prior * likelihood.prior_block, blocks)
+        return float(np.einsum("kjj", shares).sum())
 
     # A fast path for many rows: solve a sample, and close in by quasi-Newton steps.
 
@@ -167,11 +215,19 @@ class IRLS:
         self.w, self.is_from_sample = np.zeros(self.likelihood.size), False
 
     def truncated_steps(self) -> Iterator[float]:
-        """Do as `steps` does for a large softmax, by conjugate gradients and under the prior.
+        """Do as `steps` does for a large softmax, by conjugate gradients and under the prior."""
+        self.held = np.empty((0, 0))
+        for cost in self._conjugate_gradient_steps():
+            yield cost
+            if self._is_memorised(len(self.w)):
+                self.limit, self.w = self.point, np.zeros(len(self.w))
+                yield from self._choose_prior(self._conjugate_gradient_steps)
+                yield from self._conjugate_gradient_steps()
+                return
 
-        Each class's own block of the Hessian is the preconditioner.
-        """
-        likelihood, self.held = self.likelihood, np.empty(0)
+    def _conjugate_gradient_steps(self) -> Iterator[float]:
+        """Each class's own block of the Hessian is the preconditioner."""
+        likelihood = self.likelihood
         assert isinstance(likelihood, Multinomial)
         while True:
             blocks = likelihood.blocks(self.w)[1:] + self.prior * likelihood.prior_block
@@ -281,7 +337,8 @@ class Fit:
         for _ in islice(zip_longest(*rounds), _MOST_STEPS):
             self._steps += 1
             yield self._cost()
-        self.has_errors = self._steps < _MOST_STEPS and size <= MOST_JOINT
+        is_held = is_large and self._searches[0].limit is not None
+        self.has_errors = self._steps < _MOST_STEPS and size <= MOST_JOINT and not is_held
 
     def adopt(self, weights: Floats, is_optimum: bool) -> None:
         """Take weights that another optimiser has found."""
