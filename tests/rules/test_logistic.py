@@ -11,6 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import widrow as wd
+from widrow.rules.newton.logistic import scaled_tail
 
 
 def multinomial(rows, features, classes, strength=1.0, seed=0):
@@ -65,6 +66,30 @@ def test_one_pass_over_few_noisy_rows_ends_near_the_batch_fit(features, classes,
     model.learn(X[:2000], y[:2000])
     assert log_loss(model, X[2000:], y[2000:]) < 1.05 * log_loss(peer, X[2000:], y[2000:])
     assert model.metrics["log_loss"] < model.baseline["log_loss"]
+
+
+def test_the_normal_tail_is_right_to_rounding():
+    x = np.linspace(0, 30, 3001)
+    tails = [scaled_tail(value) for value in x]
+    np.testing.assert_allclose(tails, special.erfcx(x / np.sqrt(2)) / 2, rtol=3e-15)
+
+
+@pytest.mark.parametrize("options", [{}, {"offset": 0}, {"intercept": False}], ids=str)
+def test_blocks_of_rows_learn_as_single_rows_do(options):
+    X, y = multinomial(900, 8, 2)
+    X[:, 3], X[:500, 4], X[600:, 5] = 0, 0, 100 * X[600:, 5]  # the prior has to follow these
+    X[700, 1], weights = np.nan, np.resize([1, 0.3, 1, 0, 1], 900)
+    weights[800] = 5
+    whole, in_parts = wd.Classifier(**options), wd.Classifier(**options)
+    with pytest.warns(wd.Notice, match="Skipped"):
+        run = whole.learn(X, y, sample_weight=weights)
+    with pytest.warns(wd.Notice, match="Skipped"):
+        runs = [  # each is too short for a block
+            in_parts.learn(X[part], y[part], sample_weight=weights[part]).probability
+            for part in np.split(np.arange(900), 60)
+        ]
+    np.testing.assert_allclose(run.probability, np.vstack(runs), atol=1e-11)
+    np.testing.assert_allclose(whole.weights, in_parts.weights, rtol=1e-9)
 
 
 def test_a_softmax_goes_on_from_its_fit():

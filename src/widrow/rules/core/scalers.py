@@ -58,6 +58,11 @@ class Scaler(Record):
         return 1.0
 
     @inline
+    def most_variance(self, j: int, added: float) -> float:
+        """Return a bound on s², once rows with this sum of squared deviations are measured."""
+        return 1.0
+
+    @inline
     def inverse_scale(self, j: int) -> float:
         variance = self.variance(j)
         return 1 / math.sqrt(variance) if variance > 0 else 0.0
@@ -108,6 +113,10 @@ class Scaled(Scaler):
     @inline
     def variance(self, j: int) -> float:
         return float(self.squares[j] / max(self.nonzeros[j], 1.0))
+
+    @inline
+    def most_variance(self, j: int, added: float) -> float:
+        return float((self.squares[j] + added) / max(self.nonzeros[j], 1.0))
 
 
 @dataclass

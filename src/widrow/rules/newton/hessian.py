@@ -396,7 +396,7 @@ def _add_rows(
             for j in range(0, len(w), LANES):
                 store(rows[r], j, root * load(rows[r], j))
         if filled == len(block) or first + _FEW >= stop:
-            _add_tiles(block[:filled], tiles)
+            add_outer_products(block[:filled], tiles)
     sums[0] += cost
 
 
@@ -410,7 +410,7 @@ def _add_weighted_sum(rows: Floats, shares: Floats, to: Floats) -> None:
 
 
 @noinline
-def _add_tiles(rows: Floats, sums: Floats) -> None:
+def add_outer_products(rows: Floats, sums: Floats) -> None:
     """Add Σ z·zᵀ, on and above the diagonal. A tile of eight rows stays in registers."""
     for j in range(0, len(sums), LANES):
         for i in range(0, j + LANES, LANES):

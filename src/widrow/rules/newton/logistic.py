@@ -60,7 +60,7 @@ class OnlineLogistic(OnlineNewton):
             sign, v = 2 * targets[k] - 1, self._v[k]
             g, nu = matched_moments(sign * self._m[k], v)
             self.newton_step(k, sign * g, nu / (1 - nu * v), weight)
-        if self.rescales and self.features_used > max(_FEW_FEATURES, self.rows[0] / _ROWS_EACH):
+        if self.is_rescaling():
             factor = self.note_moderation(self._v[0])
             score, spread = (
                 self._m[0] * factor,
@@ -81,6 +81,10 @@ class OnlineLogistic(OnlineNewton):
     # A heuristic. While there are few rows for each weight, the classes are separable by chance,
     # the wide prior lets the weights grow large, and ADF is slow to shrink them again. So the
     # whole posterior is scaled, by Newton steps on scores that had not seen their labels.
+
+    @inline
+    def is_rescaling(self) -> bool:
+        return self.rescales and self.features_used > max(_FEW_FEATURES, self.rows[0] / _ROWS_EACH)
 
     @inline
     def base_score(self, k: int) -> float:
@@ -293,7 +297,7 @@ def _argmax(values: Floats) -> int:
     return best
 
 
-@inline
+@noinline
 def matched_moments(m: float, v: float) -> tuple[float, float]:
     """Return g and ν: once y = 1 is seen, a score N(m, v) has mean m + v·g and variance v - v²·ν.
 
@@ -304,13 +308,34 @@ def matched_moments(m: float, v: float) -> tuple[float, float]:
     for share, slope in _MIXTURE:
         k = slope / math.sqrt(1 + slope * slope * v)
         r = max(k * mean, -30.0)
-        density = share * k * math.exp(-r * r / 2) / math.sqrt(2 * math.pi)
-        evidence += share * math.erfc(-r / math.sqrt(2.0)) / 2
+        bell = math.exp(-r * r / 2)
+        tail, density = bell * scaled_tail(abs(r)), share * k * bell / math.sqrt(2 * math.pi)
+        evidence += share * (tail if r < 0 else 1 - tail)
         first += density
         second += density * k * r
     g = first / evidence
     return 1 - g if in_tail else g, g * g + second / evidence
 
 
+@inline
+def scaled_tail(x: float) -> float:
+    """Return exp(x²/2)·P(N(0, 1) > x), for x from 0 to 30. This is much quicker than `erfc`."""
+    inverse = 1 / (x + 5)
+    t = (x - 5) * inverse
+    power, a, b, c, d = (t * t) * (t * t), 0.0, 0.0, 0.0, 0.0
+    for terms in _TAIL:  # Horner's rule in t⁴, four times over, so that no sum waits long
+        a, b = a * power + terms[0], b * power + terms[1]
+        c, d = c * power + terms[2], d * power + terms[3]
+    return ((a * t + b) * (t * t) + (c * t + d)) * inverse
+
+
 # The sigmoid as a mixture of normal CDFs (Monahan and Stefanski): the share and slope of each.
 _MIXTURE = ((0.25220, 0.90793), (0.58522, 0.57778), (0.16258, 0.36403))
+# The Chebyshev interpolant of (x + 5)·scaled_tail(x), by powers of t from the 19th down.
+_TAIL = (
+    (-1.472071694e-08, -5.334770259e-08, 5.980575676e-08, 4.2745389626e-07),
+    (-3.5470669186e-07, -2.77119804321e-06, 3.99037651025e-06, 1.668412462312e-05),
+    (-4.976560549806e-05, -5.937695650461e-05, 0.00054489952857145, -0.00079786913788394),
+    (-0.00299337681061326, 0.02079506677065747, -0.06911863870492811, 0.16502036617198326),
+    (-0.31353315667130116, 0.49530561596994305, -0.6653825028900572, 0.7691930497500631),
+)

@@ -17,6 +17,7 @@ from widrow.rules.core.learner import Problem
 from widrow.rules.core.rows import Batch
 from widrow.rules.core.shards import Shards, Whole
 from widrow.rules.newton.logistic import OnlineLogistic, OnlineSoftmax
+from widrow.rules.newton.logistic_blocked import BlockedLogistic
 from widrow.rules.newton.online import OnlineHuber, OnlineNewton
 from widrow.rules.newton.quantile import OnlineQuantile
 from widrow.settings import optional, validate
@@ -61,7 +62,8 @@ class Newton(Rule):
         if problem.shares_softmax(loss, self.multiclass):
             return OnlineSoftmax(problem)
         if problem.classifies and loss == LogLoss():
-            return OnlineLogistic(problem, is_ovr=self.multiclass == "ovr")
+            kind = BlockedLogistic if problem.outputs == 1 else OnlineLogistic
+            return kind(problem, is_ovr=self.multiclass == "ovr")
         return OnlineNewton(problem, loss)
 
     def fit(self, learner: OnlineNewton, batch: Batch, epochs: Epochs) -> Iterator[Progress]:
