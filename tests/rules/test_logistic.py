@@ -78,8 +78,8 @@ def test_the_normal_tail_is_right_to_rounding():
 def test_blocks_of_rows_learn_as_single_rows_do(options):
     X, y = multinomial(900, 8, 2)
     X[:, 3], X[:500, 4], X[600:, 5] = 0, 0, 100 * X[600:, 5]  # the prior has to follow these
-    X[700, 1], weights = np.nan, np.resize([1, 0.3, 1, 0, 1], 900)
-    weights[800] = 5
+    X[700, 1], weights = np.nan, np.resize([1, 0.3, 1], 900)
+    weights[[750, 800]] = 0, 5
     whole, in_parts = wd.Classifier(**options), wd.Classifier(**options)
     with pytest.warns(wd.Notice, match="Skipped"):
         run = whole.learn(X, y, sample_weight=weights)
@@ -90,6 +90,9 @@ def test_blocks_of_rows_learn_as_single_rows_do(options):
         ]
     np.testing.assert_allclose(run.probability, np.vstack(runs), atol=1e-11)
     np.testing.assert_allclose(whole.weights, in_parts.weights, rtol=1e-9)
+    for name, array in whole._state.arrays().items():
+        if "scaler" in name or "prior" in name:
+            np.testing.assert_allclose(array, in_parts._state.arrays()[name], atol=1e-12)
 
 
 def test_a_softmax_goes_on_from_its_fit():

@@ -36,9 +36,12 @@ class Coded:
 
     def first_rows(self, among: NDArray[np.bool_] | None = None) -> NDArray[np.int64]:
         """Return the first row of each value, or the column's length if it has none."""
-        rows = np.arange(len(self)) if among is None else np.flatnonzero(among)
         first = np.full(len(self.values), len(self))
-        np.minimum.at(first, self.codes[rows], rows)
+        for stop in min(len(self), 1_000), len(self):  # a few values have all come early, as a rule
+            rows = np.arange(stop) if among is None else np.flatnonzero(among[:stop])
+            np.minimum.at(first, self.codes[rows], rows)
+            if stop == len(self) or (first < stop).all():
+                break
         return first
 
     def first_of(self, chosen: Iterable[bool]) -> tuple[int, Any] | None:

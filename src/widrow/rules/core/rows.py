@@ -171,7 +171,16 @@ class SparseRow(NamedTuple):
 
     @inline
     def dot_after_update(self, w: Floats, earlier: "Row", pending: float) -> tuple[float, float]:
-        return self.dot(w), self.energy()
+        """Two entries a turn keep LLVM from gathering in SIMD, which is slower on short rows."""
+        x, features, last = self.values, self.features, len(self.values) - 1
+        even = odd = energy = 0.0
+        for entry in range(0, last, 2):
+            i, j = np.uint64(entry), np.uint64(entry + 1)
+            even, odd = even + x[i] * w[features[i]], odd + x[j] * w[features[j]]
+            energy += x[i] * x[i] + x[j] * x[j]
+        if len(x) & 1:
+            even, energy = even + x[last] * w[features[last]], energy + x[last] * x[last]
+        return even + odd, energy
 
 
 Row = DenseRow | SparseRow

@@ -30,6 +30,10 @@ class Scaler(Record):
         """Take a learned row into the statistics."""
 
     @inline
+    def measure_sums(self, rows: int, sums: Floats) -> None:
+        """Do the same for many rows after the first, given Σ(z - mean), Σ(z - mean)², Σ[z ≠ 0]."""
+
+    @inline
     def shifted(self, x: Row) -> Row:
         """Return z = x - shift. The next call may overwrite it."""
         return x
@@ -105,6 +109,12 @@ class Scaled(Scaler):
             self.nonzeros[j] += value != 0
 
     @inline
+    def measure_sums(self, rows: int, sums: Floats) -> None:
+        for j in range(len(self.squares)):
+            self.squares[j] += sums[1, j]
+            self.nonzeros[j] += sums[2, j]
+
+    @inline
     def standardized(self, x: Row) -> Row:
         for entry in range(len(x.values)):
             self._z[entry] = x.values[entry] * self.inverse_scale(int(x.feature(entry)))
@@ -143,6 +153,15 @@ class Centred(Scaled):
             self.means[j] += deviation * share
             self.squares[j] += deviation * deviation * (1 - share)
             self.nonzeros[j] += z[j] != 0
+
+    @inline
+    def measure_sums(self, rows: int, sums: Floats) -> None:
+        self.count[0] += rows
+        for j in range(len(self.means)):
+            move = sums[0, j] / self.count[0]
+            self.means[j] += move
+            self.squares[j] += sums[1, j] - move * sums[0, j]
+            self.nonzeros[j] += sums[2, j]
 
     def settle(self, rows: Floats, weights: Floats) -> None:
         """Take the plain weighted mean and variance of all rows, whatever their order."""

@@ -298,7 +298,9 @@ def _deviations(centre: Floats, batch: Batch) -> Floats:
 
 _FEW = 16
 _BLOCK = 32 * _FEW
-"""The rows of one product for the Hessian."""
+"""The rows of one product for the Hessian, by BLAS."""
+_CACHED = 4 * _FEW
+"""The same for `add_outer_products`, whose rows should stay in the L1 cache."""
 _SHORT = 128
 """On rows no longer than this, BLAS spends half its time packing them."""
 
@@ -328,7 +330,8 @@ class Accumulator(Record):
         """Return the cost and `far_gain`, the gradient, and the Hessian of the whitened rows."""
         width, size, count = self.width, padded(self.width), len(batch.scores)
         by_blas = curved and (whitening is not None or width > _SHORT)
-        rows, sums = aligned_zeros(_BLOCK if curved else _FEW, size), np.zeros(2)
+        rows = aligned_zeros(_BLOCK if by_blas else _CACHED if curved else _FEW, size)
+        sums = np.zeros(2)
         gradient, tiles = np.zeros(size), aligned_zeros(size * (curved and not by_blas), size)
         fixed = self, batch, rows, np.empty((4, _FEW)), gradient, tiles, sums
         add = _add_rows.bind(*fixed, then=(0, 0))
@@ -411,13 +414,12 @@ def _add_weighted_sum(rows: Floats, shares: Floats, to: Floats) -> None:
 
 @noinline
 def add_outer_products(rows: Floats, sums: Floats) -> None:
-    """Add Σ z·zᵀ, on and above the diagonal. A tile of eight rows stays in registers."""
+    """Add Σ z·zᵀ, on and above the diagonal. A tile of four rows stays in registers."""
     for j in range(0, len(sums), LANES):
-        for i in range(0, j + LANES, LANES):
-            a = b = c = d = e = f = g = h = zeros_like(sums[0])
+        for i in range(0, j + LANES, 4):
+            a = b = c = d = zeros_like(sums[0])
             for r in range(len(rows)):
                 x, z = load(rows[r], j), rows[r, np.uint64(i) :]
                 a, b, c, d = a + z[0] * x, b + z[1] * x, c + z[2] * x, d + z[3] * x
-                e, f, g, h = e + z[4] * x, f + z[5] * x, g + z[6] * x, h + z[7] * x
-            for k, tile_row in enumerate((a, b, c, d, e, f, g, h)):
+            for k, tile_row in enumerate((a, b, c, d)):
                 store(sums[i + k], j, load(sums[i + k], j) + tile_row)

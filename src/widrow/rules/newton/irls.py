@@ -16,7 +16,7 @@ precision α:
 import operator
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from itertools import islice, zip_longest
+from itertools import islice, pairwise, zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -188,7 +188,9 @@ class IRLS:
         design = replace(self.likelihood.design, rows=sample)
         rough = IRLS(replace(self.likelihood, design=design), self.prior, self.mean_weight)
         rough.held = np.eye(len(self.w))
-        list(islice(rough.steps(), _MOST_SAMPLE_STEPS))
+        for earlier, cost in pairwise(islice(rough.steps(), _MOST_SAMPLE_STEPS)):
+            if earlier - cost < 1e-4 * abs(cost):  # the sample's own error is far larger
+                break
         w, hessian = rough.w, rough.posterior_hessian() * rows_each
         point, inverse, last_gain = self._at(w), _inverse(hessian), np.inf
         self.w, self.is_from_sample = w if np.isfinite(point.cost) else self.w, True

@@ -36,6 +36,8 @@ class BlockedLogistic(OnlineLogistic):
     """The block's rows transposed, so that a SIMD vector holds one feature of several rows."""
     _means: Floats
     _covariance: Floats
+    _sums: Floats
+    """The rows' sums, as `Scaler.measure_sums` takes them."""
 
     def __init__(self, problem: Problem, is_ovr: bool) -> None:
         super().__init__(problem, is_ovr)
@@ -43,6 +45,7 @@ class BlockedLogistic(OnlineLogistic):
         self._block.tolerances[:] = math.inf  # `whiten` has already looked at the empty pivots
         self._columns = aligned_zeros(1 + problem.features, _ROWS)
         self._means, self._covariance = aligned_zeros(1, _ROWS)[0], aligned_zeros(_ROWS, _ROWS)
+        self._sums = np.zeros((3, problem.features))
 
     @inline
     def learn(self, batch: Batch) -> int:
@@ -65,15 +68,17 @@ class BlockedLogistic(OnlineLogistic):
     @noinline
     def stage(self, batch: Batch, start: int) -> bool:
         """Work out m and G. Return whether the rows are ordinary. This changes only scratch."""
-        block, columns = self._block, self._columns
+        block, columns, nonzeros = self._block, self._columns, self._sums[2]
+        nonzeros[:] = 0.0
         for r in range(_ROWS):
             x, z = batch.rows.row(start + r), block.rows[r]
-            if not is_usable(x) or batch.weight(start + r) > self.weight_unit[0]:
+            if not (is_usable(x) and 1e-200 < batch.weight(start + r) <= self.weight_unit[0]):
                 return False
-            z[0], values = self.constant, self.scaler.shifted(x).values
-            columns[0, r], self._means[r] = self.constant, batch.offset(start + r)
-            for j in range(len(values)):
-                z[1 + j] = columns[1 + j, r] = values[j]
+            z[0] = columns[0, r] = self.constant
+            self._means[r] = batch.offset(start + r)
+            for j in range(len(x.values)):
+                z[1 + j] = columns[1 + j, r] = value = x.values[j] - self.scaler.shift_of(j)
+                nonzeros[j] += value != 0
         if self.may_outgrow_prior() or not self.whiten():
             return False
         self._covariance[:] = 0.0
@@ -86,13 +91,14 @@ class BlockedLogistic(OnlineLogistic):
     @inline
     def may_outgrow_prior(self) -> bool:
         """Squared deviations from the old mean bound what the rows add to a feature's variance."""
-        count = 0
+        count, sums = 0, self._sums
         for j in range(len(self.prior_variances)):
             mean = full_like(self._means, self.scaler.mean_of(j))
             a, b = load(self._columns[1 + j], 0) - mean, load(self._columns[1 + j], LANES) - mean
-            added = total(a * a + b * b)
-            is_loose = self.scaler.most_variance(j, added) > math.e * self.prior_variances[j]
-            count += is_loose & (added > 0)
+            sums[0, j], sums[1, j] = total(a + b), total(a * a + b * b)
+        for j in range(len(self.prior_variances)):
+            is_loose = self.scaler.most_variance(j, sums[1, j]) > math.e * self.prior_variances[j]
+            count += is_loose & (sums[1, j] > 0)
         return count > 0
 
     @inline
@@ -125,26 +131,22 @@ class BlockedLogistic(OnlineLogistic):
         block, means, covariance = self._block, self._means, self._covariance
         for r in range(_ROWS):
             i, m, v = start + r, means[r], covariance[r, r]
-            batch.scores[i, 0] = (self.origin[0, 0] + m) * moderation(v)
-            block.weights[r] = block.targets[r] = 0.0
-            weight = batch.weight(i)
-            if not weight > 0:
-                continue
-            self.rows[0] += 1
-            self.scaler.measure(batch.rows.row(i))
-            self.class_counts[0, int(batch.targets[i, 0])] += 1
-            self.weight_sum += weight
-            sign = 2 * batch.targets[i, 0] - 1
+            sign, weight = 2 * batch.targets[i, 0] - 1, batch.weight(i)
             g, nu = matched_moments(sign * m, v)
-            rho, share = max(nu / (1 - nu * v), 1e-12 * abs(g)), weight / self.weight_unit[0]
-            if not (rho > 1e-100 and share > 1e-200):  # as in `newton_step`
-                continue
-            error, gain = sign * (v * g + g / rho), share * rho / (1 + share * rho * v)
-            block.weights[r], block.targets[r] = share * rho, m - batch.offset(i) + error
+            nu, share = max(nu, 1e-12 * abs(g)), weight / self.weight_unit[0]
+            share = share if nu > 1e-100 else 0.0  # as in `newton_step`, where ρ = ν/(1 - ν·v)
+            damped = share / (1 + (share - 1) * nu * v)
             for j in range((r + 1) & -LANES, _ROWS, LANES):
-                lanes = gain * load(covariance[r], j)
-                store(means, j, load(means, j) + error * lanes)
+                lanes = damped * load(covariance[r], j)
+                store(means, j, load(means, j) + (sign * g) * lanes)
                 for later in range(r + 1, j + LANES):
                     row = covariance[later]
-                    store(row, j, load(row, j) - covariance[r, later] * lanes)
+                    store(row, j, load(row, j) - (nu * covariance[r, later]) * lanes)
+            block.weights[r] = share * nu / (1 - nu * v)
+            block.targets[r] = m - batch.offset(i) + sign * g / nu if share else 0.0
+            batch.scores[i, 0] = (self.origin[0, 0] + m) * moderation(v)
+            self.class_counts[0, int(batch.targets[i, 0])] += 1
+            self.weight_sum += weight
+        self.rows[0] += _ROWS
+        self.scaler.measure_sums(_ROWS, self._sums)
         block.update(self.factors.of(0), _ROWS)
