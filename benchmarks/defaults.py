@@ -1,4 +1,4 @@
-"""One pass of the default models, beside river's and Vowpal Wabbit's."""
+"""One pass of the default models, beside river's, Vowpal Wabbit's and each other's."""
 
 import tempfile
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from river import linear_model, preprocessing
 import widrow as wd
 from benchmarks.library import dense
 from benchmarks.limits import multiplying
-from benchmarks.measure import Race, race
+from benchmarks.measure import Race, check_same, race
 
 FEATURES = 20
 RIVER_ROWS = 20_000
@@ -58,8 +58,36 @@ def one_pass(kind: Any, X: Any, y: Any, folder: Path) -> Iterator[Race]:
     yield Race(work, "Vowpal Wabbit, from its cache", ours.seconds, wabbit.seconds, limit, len(y))
 
 
+def classes_and_numbers(X: Any, y: Any) -> Race:
+    """The classifier should take at most twice the regressor's time."""
+    labels = y > 0
+    a, b = race(lambda: wd.Classifier().learn(X, labels), lambda: wd.Regressor().learn(X, y))
+    work, limit = "the same", multiplying(len(y) * (1 + FEATURES) ** 2)
+    return Race(work, "the default `Regressor`", a.seconds, b.seconds, limit, len(y))
+
+
+def many_levels(rows: int) -> Race:
+    """`learn` should take at most 3 times as long as `fit`."""
+    random = np.random.default_rng(0)
+    codes, effects = random.integers(0, 100, (10, rows)), random.normal(size=(10, 100))
+    X = {f"c{j}": [f"level{k}" for k in column] for j, column in enumerate(codes)}
+    y = np.take_along_axis(effects, codes, axis=1).sum(axis=0) + random.normal(size=rows)
+
+    def learn() -> Any:
+        model = wd.Regressor()
+        model.learn(X, y)
+        return model
+
+    a, b = race(learn, lambda: wd.Regressor().fit(X, y))
+    check_same(a.result.predict(X), b.result.predict(X), 1e-6)
+    work = "default `Regressor`, one pass, 10,000 rows of ten text columns with 100 levels"
+    return Race(work, "its own `fit`", a.seconds, b.seconds, multiplying(rows * 1001**2))
+
+
 def races(scale: int) -> Iterator[Race]:
     X, y = dense(300_000 * scale, FEATURES)
     with tempfile.TemporaryDirectory() as folder:
         yield from one_pass(wd.Regressor, X, y, Path(folder))
         yield from one_pass(wd.Classifier, X, y > 0, Path(folder))
+    yield classes_and_numbers(X, y)
+    yield many_levels(10_000 * scale)

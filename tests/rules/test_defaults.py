@@ -6,6 +6,7 @@ from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 
 import widrow as wd
+from benchmarks.scenes import shared_module
 from benchmarks.streams import STREAMS
 from tests.streams import default_model, frame, needs_shared, one_hot, reference
 
@@ -33,6 +34,23 @@ def test_defaults_score_well_in_any_units(name):
     for column in STREAMS[name].numeric:
         for changed in X[column] * 1e6, X[column] + 1e9:
             assert score(name, X.assign(**{column: changed})) == pytest.approx(plain, rel=1e-4)
+
+
+@needs_shared
+@pytest.mark.filterwarnings("ignore::widrow.Notice")
+def test_defaults_beat_the_running_mean_or_class_shares_on_every_raw_stream():
+    league = shared_module("league")
+    for name, entry in league.STREAMS.items():
+        X, y = league.load(name)
+        if entry["task"] == "regress":
+            loss = league.loss(wd.Regressor().learn(X, y).prediction, y)
+            assert loss < league.loss(np.full(len(y), np.nan), y), name
+            continue
+        model = wd.Classifier()
+        loss = league.loss(model.learn(X, y).probability, y, model.classes)
+        hits = np.asarray(y)[:, None] == model.classes
+        counts = 1 + hits.cumsum(axis=0) - hits
+        assert loss < league.loss(counts / counts.sum(axis=1)[:, None], y, model.classes), name
 
 
 @needs_shared
