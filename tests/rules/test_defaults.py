@@ -65,7 +65,9 @@ def test_defaults_beat_the_running_mean_or_class_shares_on_every_raw_stream():
         ("noaa_weather", None, lambda p: reference("newton").Newton(p)),
     ],
 )
-def test_defaults_equal_the_plain_reference(name, rule, plain, is_weighted):
+def test_defaults_equal_the_plain_reference(name, rule, plain, is_weighted, monkeypatch):
+    # The reference holds back no prediction. test_rls.py checks the ones that RLS does.
+    monkeypatch.setattr("widrow.rules.rls.rls._shrinks", lambda problem, l2: False)
     (X, y), (rows, targets) = frame(name), one_hot(name)
     weights = np.resize([1, 0.3, 5, 0, 2] if is_weighted else [1], 1000).astype(float)
     learner = plain(rows.shape[1])

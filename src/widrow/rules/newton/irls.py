@@ -147,7 +147,7 @@ class IRLS:
         """Start the separated directions again from 0. Their curvature is at most the gain."""
         curvatures, directions = np.linalg.eigh(self.point.hessian)
         is_flat = curvatures <= max(10 * gain / self.mean_weight, curvatures[0])
-        is_flat |= self._is_memorised(np.count_nonzero(~is_flat))
+        is_flat |= self._is_memorised(int(np.sum(~is_flat)))
         self.held, self.limit, self.is_from_sample = directions[:, is_flat], self.point, False
         self.w = self.w - self.held @ (self.w @ self.held)
         if is_flat.all() and len(is_flat) > _FEW_WEIGHTS:
