@@ -6,8 +6,9 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from numbers import Integral, Real
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -55,9 +56,15 @@ class FunctionCurve(Curve):
 
     def call(self, x: NumberColumns, params: Floats) -> Any:
         """Return whatever the function does."""
+        if self._takes_params_alone:  # a fast path
+            return self.function(self._x(x), *params)
         values = {name: np.float64(value) for name, value in self.fixed.items()} | self.constants
         values.update(zip(self.free, params, strict=True))
         return self.function(self._x(x), *map(values.pop, self.positional), **values)
+
+    @cached_property
+    def _takes_params_alone(self) -> bool:
+        return not (self.fixed or self.constants) and self.positional == self.parameters
 
     def values(self, params: Floats, x: NumberColumns) -> Floats:
         count = len(next(iter(x.values())))
@@ -68,6 +75,8 @@ class FunctionCurve(Curve):
             return np.full(count, np.nan)
         if self.form == "as given" and values.size > 1:
             values = values.ravel()[x[_ROW].astype(np.intp)]
+        if values.shape == (count,) and values.dtype == np.float64:
+            return values.copy()  # the function may write to the same array next time
         _check(values, count)
         return np.full(count, values.ravel(), np.float64)
 
@@ -75,9 +84,11 @@ class FunctionCurve(Curve):
         out[:] = self.values(params, x)
         if not (rows := np.isfinite(out[-1])).any():
             return
+        size = float(np.abs(out[-1, rows]).max())
+        centre = _Centre(params, out[-1], slice(None) if rows.all() else rows, size)
 
         def along(steps: Floats, noise: float) -> Floats:
-            pairs = [_difference(self, params, x, out[-1], step, noise) for step in steps]
+            pairs = [_difference(self, x, centre, step, noise) for step in steps]
             changes, taken = map(np.array, zip(*pairs, strict=True))
             if np.count_nonzero(taken) == len(taken):
                 return np.asarray(changes / taken.sum(axis=1)[:, None])
@@ -88,8 +99,7 @@ class FunctionCurve(Curve):
         out[:-1] = along(first_steps, EPSILON)
         # In sin(w*x + p) at a large x, rounding swamps what tells w's slope from p's. Differences
         # along the Jacobian's singular vectors measure that part directly.
-        size = np.abs(out[-1, rows]).max()
-        noise = EPSILON * (np.abs(params) @ np.abs(out[:-1, rows])).max() / size
+        noise = EPSILON * (np.abs(params) @ np.abs(out[:-1, centre.rows])).max() / size
         if not 1e3 * EPSILON < noise < 1e-3:
             return
         out[:-1] = along(first_steps, noise)
@@ -163,7 +173,7 @@ class FunctionCurve(Curve):
             def change(low: float, high: float, k: int = k) -> float:
                 ends = np.array([params, params])
                 ends[:, k] = low, high
-                return float(np.ptp(self.batch(ends, x, ()), axis=0).max())
+                return float(np.abs(self.values(ends[1], x) - self.values(ends[0], x)).max())
 
             nudge = 1e-7 * abs(value) or 1e-7
             has_jump = change(value - nudge, value + nudge) == 0
@@ -187,10 +197,12 @@ class FunctionCurve(Curve):
     def _x(self, x: NumberColumns) -> Any:
         if self.form == "as given":
             return self.given.copy() if isinstance(self.given, np.ndarray) else self.given
+        if self.form == "array":
+            return _read_only(x[self.predictors[0]])
         columns = {name: _read_only(x[name]) for name in self.predictors}
         if self.form in ("rows", "columns"):
             return np.stack([*columns.values()], axis=int(self.form == "columns"))
-        return columns if self.form == "dict" else columns[self.predictors[0]]
+        return columns
 
 
 def function_curve(
@@ -338,23 +350,34 @@ def _check(values: Any, count: int) -> None:
 
 def _read_only(array: Floats) -> Floats:
     view = array.view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
 
 
+class _Centre(NamedTuple):
+    """Where differences are taken."""
+
+    params: Floats
+    values: Floats
+    rows: Any
+    """Picks the values that are finite."""
+    size: float
+    """The largest of those."""
+
+
 def _difference(
-    curve: Curve, params: Floats, x: NumberColumns, middle: Floats, step: Floats, noise: float
+    curve: Curve, x: NumberColumns, centre: _Centre, step: Floats, noise: float
 ) -> tuple[Floats, Floats]:
     """Return a central difference, and its step: long enough to clear the rounding, whose relative
     size is `noise`, and short enough to be straight. The `step` given is only a first guess.
     """
-    rows, may_widen, ideal = np.isfinite(middle), True, np.cbrt(noise)
-    size = np.abs(middle[rows]).max()
+    (params, middle, rows, size), may_widen, ideal = centre, True, math.cbrt(noise)
     for _ in range(8):
         taken = (params + step) - params
         above = curve.values(params + taken, x) - middle
         below = middle - curve.values(params - taken, x)
-        rise, bend = np.abs(above + below)[rows].max(), np.abs(above - below)[rows].max()
+        across = above + below
+        rise, bend = float(abs(across[rows]).max()), float(abs((above - below)[rows]).max())
         if not math.isfinite(rise):  # at the edge of the function's domain
             return np.where(np.isfinite(above), above, below), taken
         if bend > 16 * ideal * rise + 45 * noise * size and (abs(step) > 1e-14 * abs(params)).any():
@@ -363,4 +386,4 @@ def _difference(
             step = step * (min(1.6 * ideal * size / rise, 1e4) if rise else 1e4)
         else:
             break
-    return (above + below) / 2, taken
+    return across / 2, taken
