@@ -134,3 +134,21 @@ def plate(wells: int, seed: int = 0) -> tuple[Any, Any, Any]:
     truth[:, 2] = 10 ** truth[:, 2]
     noise = random.normal(0, 3, (wells, 12))
     return doses, dose_response(doses, *truth.T[:, :, None]) + noise, truth
+
+
+def coverage(trials: int) -> dict[str, float]:
+    """Simulate a dose curve of 24 points. Return how often each 95% interval holds the truth."""
+    random, x = np.random.default_rng(0), np.repeat(np.geomspace(0.01, 100, 8), 3)
+    truth, hits = {"bottom": 10, "hill": 1, "ic50": 1, "top": 100}, []
+    for _ in range(trials):
+        y = dose_response(x, **truth) + random.normal(0, 5, len(x))
+        fit = wd.fit_curve(DOSE_RESPONSE, x, y, start=truth)
+        checks = {
+            "profile_intervals": (fit._intervals(["ic50"], 0.95)["ic50"], 1),  # one of its four
+            "derived": (fit.derived("log(ic50)")[2:], 0),
+            "invert": (fit.invert(55)[2:], 1),
+            "confidence_band": (fit.confidence_band(1), 55),
+            "prediction_band": (fit.prediction_band(1), random.normal(55, 5)),
+        }
+        hits.append([low < true < high for (low, high), true in checks.values()])
+    return dict(zip(checks, np.mean(hits, axis=0).tolist(), strict=True))

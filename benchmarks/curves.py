@@ -18,6 +18,7 @@ from benchmarks.curve_cases import (
     FAMILIES,
     NIST,
     PEAKS,
+    coverage,
     digits,
     dose_response,
     family_case,
@@ -27,6 +28,7 @@ from benchmarks.curve_cases import (
 )
 from benchmarks.limits import doing
 from benchmarks.measure import Race, check_same, race
+from widrow.jit.kernels import forcing
 
 SEEDS = 40
 
@@ -50,14 +52,16 @@ TIMED = {
 """Each family's function for the peers, its true parameters, and a start."""
 
 
-def from_a_start(family: str, points: int, scale: int) -> Race:
+def from_a_start(family: str, points: int, scale: int, *, as_function: bool = False) -> Race:
     rows = points * scale
     (function, truth, start), formula = TIMED[family], FAMILIES[family][0]
     x = np.linspace(0, 4, rows)
     y = function(x, **truth) + np.random.default_rng(0).normal(0, 0.1, rows)
-    model = lmfit.Model(function)
+    model, given = lmfit.Model(function), function if as_function else formula
+    with forcing(compiled=True):  # a few dozen fits are too few to be compiled unasked
+        wd.fit_curve(given, x, y, start=start)
     ours, *theirs = race(
-        lambda: [*wd.fit_curve(formula, x, y, start=start).params.values()],
+        lambda: [*wd.fit_curve(given, x, y, start=start).params.values()],
         lambda: curve_fit(function, x, y, [*start.values()])[0],
         lambda: [*model.fit(y, x=x, **start).best_values.values()],
         rounds=50 if rows < 10_000 else 3,
@@ -65,7 +69,7 @@ def from_a_start(family: str, points: int, scale: int) -> Race:
     for timed in theirs:
         check_same(ours.result, timed.result, 1e-5)
     seconds, peer = min(zip((t.seconds for t in theirs), ("`curve_fit`", "lmfit"), strict=True))
-    work = f"`fit_curve` from a start, {family}, {points:,} points"
+    work = f"`fit_curve` from a start, {family}{' as a function' * as_function}, {points:,} points"
     limit = doing("one evaluation", lambda: function(x, **truth))
     return Race(work, peer, ours.seconds, seconds, limit)
 
@@ -94,6 +98,7 @@ def races(scale: int) -> Iterator[Race]:
     for family in TIMED:
         for points in 100, 1_000_000:
             yield from_a_start(family, points, scale)
+    yield from_a_start("exponential", 100, scale, as_function=True)
     yield on_a_plate(scale)
 
 
@@ -163,25 +168,6 @@ def on_spectra(seeds: int = 6) -> Iterator[list[str]]:
     yield ["those: median and most seconds", f"{np.median(seconds):.2g}, {max(seconds):.2g}", ""]
 
 
-def coverage(trials: int = 1000) -> Iterator[list[str]]:
-    """Simulate a dose curve of 24 points, and count the 95% intervals that hold the truth."""
-    random, x = np.random.default_rng(0), np.repeat(np.geomspace(0.01, 100, 8), 3)
-    truth, hits = {"bottom": 10, "hill": 1, "ic50": 1, "top": 100}, []
-    for _ in range(trials):
-        y = dose_response(x, **truth) + random.normal(0, 5, len(x))
-        fit = wd.fit_curve(DOSE_RESPONSE, x, y, start=truth)
-        checks = {
-            "profile_intervals": (fit.profile_intervals()["ic50"], 1),
-            "derived": (fit.derived("log(ic50)")[2:], 0),
-            "invert": (fit.invert(55)[2:], 1),
-            "confidence_band": (fit.confidence_band(1), 55),
-            "prediction_band": (fit.prediction_band(1), random.normal(55, 5)),
-        }
-        hits.append([low < true < high for (low, high), true in checks.values()])
-    for name, rate in zip(checks, np.mean(hits, axis=0), strict=True):
-        yield [f"95% intervals that cover, of {trials:,}: `{name}`", f"{rate:.1%}", ""]
-
-
 def preparation() -> float:
     """Return the longest that a first fit from a start takes, over NIST's formulas made new."""
     fits = (
@@ -204,4 +190,5 @@ def scores() -> Iterator[list[str]]:
         yield from ([what, ours[what], theirs[what]] for what in ours)
     yield from map(on_family, FAMILIES)
     yield from on_spectra()
-    yield from coverage()
+    for name, rate in coverage(1000).items():
+        yield [f"95% intervals that cover, of 1,000: `{name}`", f"{rate:.1%}", ""]

@@ -9,6 +9,8 @@ from scipy import stats
 from statsmodels.regression.linear_model import OLS, WLS
 
 import widrow as wd
+from benchmarks.curve_cases import coverage
+from widrow.jit.kernels import must_compile
 
 X = np.linspace(0.2, 3, 14)
 Y = 4 * X / (1.5 + X) + np.random.default_rng(0).normal(0, 0.2, 14)
@@ -125,3 +127,9 @@ def test_the_table_shows_the_digits_that_the_error_warrants():
     y = np.exp(-((x - 656.2793) ** 2) / 0.0018) + np.random.default_rng(0).normal(0, 0.01, 200)
     start = {"a": 1, "c": 656.3, "w": 0.05}
     assert " 656.279" in repr(wd.fit_curve("a*exp(-(x - c)^2/(2*w^2))", x, y, start=start))
+
+
+def test_intervals_cover_the_truth_93_to_97_times_in_100():
+    if not must_compile():
+        pytest.skip("too many fits for the plain form")
+    assert all(0.93 <= rate <= 0.97 for rate in coverage(1000).values())
