@@ -144,3 +144,13 @@ def test_many_groups_are_drawn_in_a_grid():
 def test_bad_input_is_explained(options, message):
     with pytest.raises(wd.InputError, match=message):
         wd.fit_curve(DECAY, FRAME, **options)
+
+
+@pytest.mark.parametrize(("ratio", "is_said"), [(1, False), (10, True)])
+def test_sharing_among_groups_of_unequal_noise_is_remarked_on(ratio, is_said):
+    x, by = np.tile(np.linspace(0, 4, 30), 3), np.repeat(["a", "b", "c"], 30)
+    sigma = np.where(by == "b", 0.01 * ratio, 0.01)
+    y = 3 * np.exp(-x) + np.random.default_rng(0).normal(0, sigma)
+    options = {"by": by, "shared": "k", "start": {"a": 3, "k": 1}}
+    assert ("one noise" in str(wd.fit_curve("a*exp(-k*x)", x, y, **options))) == is_said
+    assert "one noise" not in str(wd.fit_curve("a*exp(-k*x)", x, y, sigma=sigma, **options))

@@ -4,18 +4,23 @@ import html
 import math
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import special
 
 from widrow import display
 from widrow.curves import intervals
-from widrow.curves.result import CurveFit
+from widrow.curves.result import CurveFit, Intervals
 from widrow.errors import plural, quoted_list
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MOST_PROFILED = 100
-"""Past this many groups, the table doesn't check each one's intervals."""
+_MOST_PROFILED, _MOST_PROFILED_JOINTLY = 100, 8
+"""Past this many groups, the table doesn't check each one's intervals. With shared parameters,
+each check refits every group."""
 
 
 class CurveFits(Mapping[Any, CurveFit]):
@@ -24,6 +29,7 @@ class CurveFits(Mapping[Any, CurveFit]):
     def __init__(self, fits: dict[Any, CurveFit], by: str, shared: Sequence[str]) -> None:
         self._fits, self._by, self._shared = fits, by, list(shared)
         self._first = max(fits.values(), key=lambda fit: fit.converged)
+        self._own = [name for name in self._first._problem.curve.free if name not in shared]
 
     def __getitem__(self, group: Any) -> CurveFit:
         return self._fits[group]
@@ -42,6 +48,11 @@ class CurveFits(Mapping[Any, CurveFit]):
         totals = [fit._solution.misfit for fit in self.values() if not math.isnan(fit.rss)]
         rss, _, rows, rank, _ = map(sum, zip(*totals, strict=True))
         return intervals.aic(rss, rows, rank)
+
+    def _profile_intervals(self) -> tuple[Intervals, dict[Any, Intervals]]:
+        """Return the 95% intervals of the shared parameters, and those of each group's own."""
+        own = {group: fit._intervals(self._own, 0.95) for group, fit in self.items()}
+        return self._first._intervals(self._shared, 0.95), own
 
     def to_frame(self) -> Any:
         """Return a pandas frame with a row for each group: its parameters, and how its fit went."""
@@ -86,10 +97,11 @@ class CurveFits(Mapping[Any, CurveFit]):
         return f"{self._first._title()}, by {self._by}"
 
     def _table(self) -> display.Lines:
-        names = [name for name in self._first._problem.curve.free if name not in self._shared]
-        lines = [[self._by, *(text for name in names for text in (name, "±")), "rows", "rss", ""]]
+        lines = [
+            [self._by, *(text for name in self._own for text in (name, "±")), "rows", "rss", ""]
+        ]
         for group, fit in self.items():
-            cells = [text for name in names for text in _spelled(fit, name)]
+            cells = [text for name in self._own for text in _spelled(fit, name)]
             ending = (
                 f"{len(fit._problem.data):,}",
                 display.figure(fit.rss),
@@ -108,11 +120,30 @@ class CurveFits(Mapping[Any, CurveFit]):
             yield f"Fixed: {', '.join(fixed)}."
         yield from self._warnings()
         lopsided = first._lopsided(self._shared)
-        for name in curve.free if not self._shared and len(self) <= _MOST_PROFILED else ():
+        is_few = len(self) <= (_MOST_PROFILED_JOINTLY if self._shared else _MOST_PROFILED)
+        for name in self._own if is_few else ():
             if groups := [group for group, fit in self.items() if fit._lopsided([name])]:
                 lopsided.append(f"{name} in {quoted_list(groups, 5)}")
         if lopsided:
-            yield f"A symmetric interval misleads for {'; '.join(lopsided)}. Use the profile's."
+            yield f"A symmetric interval misleads for {'; '.join(lopsided)}. Use profile intervals."
+        if self._shared and first._problem.loss is None:
+            yield from self._unequal_noise()
+
+    def _unequal_noise(self) -> Iterator[str]:
+        """A heuristic: two groups' noise differs twofold, even at the near ends of 99.9% limits."""
+        noises = []
+        for group, fit in self.items():
+            if fit.converged and (freedom := len(fit._problem.data) - len(self._own)) > 0:
+                sums = special.chdtri(freedom, [0.001, 0.999])
+                noises.append((*np.sqrt(fit.rss / sums), math.sqrt(fit.rss / freedom), group))
+        if len(noises) > 1:
+            quiet, loud = min(noises, key=itemgetter(1)), max(noises, key=itemgetter(0))
+            if loud[0] > max(2 * quiet[1], 1e-9 * self._first._problem.size):
+                yield (
+                    f"The errors assume one noise for all, but it is {loud[2]:.3g} in"
+                    f" {quoted_list([loud[3]])} and {quiet[2]:.3g} in {quoted_list([quiet[3]])}."
+                    " A sigma for each row can allow for that."
+                )
 
     def _warnings(self) -> Iterator[str]:
         """Yield each kind of warning once, with the groups that it is about."""

@@ -25,6 +25,9 @@ if TYPE_CHECKING:
     from widrow.plot.curve import Drawing
 
 
+Intervals = dict[str, tuple[float, float]]
+
+
 class Estimate(NamedTuple):
     """A quantity that follows from a fit, with its error by the delta method, and its interval."""
 
@@ -121,8 +124,7 @@ class CurveFit:
 
         It follows the curvature of the model. An end that the data leave open is infinite.
         """
-        names = self._problem.curve.free
-        return {name: self._profile(level).interval(k) for k, name in enumerate(names)}
+        return self._intervals(self._problem.curve.free, level)
 
     def derived(self, formula: str | Formula, level: float = 0.95) -> Estimate:
         """Return a function of the parameters, such as "log(2)/k", with its error."""
@@ -278,6 +280,10 @@ class CurveFit:
         quantile = float(half_widths(np.ones(1), self._freedom, level)[0])
         return intervals.Profile(self._solution, self._noise, quantile)
 
+    def _intervals(self, names: list[str], level: float) -> Intervals:
+        profile, free = self._profile(level), self._problem.curve.free
+        return {name: profile.interval(free.index(name)) for name in names}
+
     def _lopsided(self, names: list[str]) -> list[str]:
         """Return those of the parameters whose symmetric 95% intervals mislead."""
         profile, free = self._profile(0.95), self._problem.curve.free
@@ -354,8 +360,7 @@ class CurveFit:
             yield "Like terms can swap names. They are in order along x, or the faster first."
         if names := self._lopsided(problem.curve.free):
             limits = []
-            for name in names:
-                ends = self._profile(0.95).interval(problem.curve.free.index(name))
+            for name, ends in self._intervals(names, 0.95).items():
                 low, high = (to_error(end, self.std_errors[name]) for end in ends)
                 limits.append(f"{name} from {low} to {high}")
             yield f"A symmetric interval misleads here. The profile gives {', '.join(limits)}."

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
+from matplotlib.patheffects import withStroke
 from mpl_toolkits.axes_grid1 import make_axes_locatable
 
 from widrow.arrays import Floats
@@ -100,13 +101,13 @@ def draw_groups(
     if len(drawings) > _MOST_TOGETHER:
         return _draw_panels(ax, drawings, x, y)
     _scale_x(ax, x)
+    outline = [withStroke(linewidth=3.5, foreground="white")] * (len(x) > _CROWD)
     for k, (label, one) in enumerate(drawings.items()):
         style: dict[str, Any] = {"color": f"C{k}", "marker": MARKERS[k]}
-        style["markersize"] = 4 if len(x) < _CROWD else 2
-        ax.plot(one.x, one.y, linestyle="", alpha=0.7, rasterized=len(x) > 10 * _CROWD, **style)
-        ax.plot(one.grid, one.band[0], color=f"C{k}")
+        ax.plot(one.x, one.y, **style, **_dots(len(x), 4))
+        ax.plot(one.grid, one.band[0], color=f"C{k}", zorder=3, path_effects=outline)
         ax.fill_between(one.grid, *one.band[1:], color=f"C{k}", alpha=0.15, linewidth=0)
-        ax.plot([], [], label=literal(label), **style)
+        ax.plot([], [], label=literal(label), markersize=4, **style)
     ax.set_ylim(y.min() - margin, y.max() + margin)
     ax.legend(loc="best" if len(x) < 20_000 else "upper right", fontsize="small")
     return ax
@@ -139,8 +140,10 @@ def _draw_panels(ax: Axes, drawings: dict[str, Drawing], x: Floats, y: Floats) -
             va="top",
             size=9 if columns < 9 else 6,
         )
-    ax.plot(*np.vstack(dots).T, "o", markersize=3.5 if columns < 9 else 2, markeredgewidth=0)
-    ax.add_collection(LineCollection(lines, colors="C3", linewidths=1.2))
+    ax.plot(
+        *np.vstack(dots).T, marker="o", **_dots(10 * len(x) // len(dots), 3.5 if columns < 9 else 2)
+    )
+    ax.add_collection(LineCollection(lines, colors="C3", linewidths=1.2, zorder=3))
     ax.hlines(range(rows), 0, columns, "0.8", linewidth=0.6)
     ax.vlines(range(columns), 0, rows, "0.8", linewidth=0.6)
     ax.set(xlim=(0, columns), ylim=(0, rows), xlabel=ax.get_xlabel() + " (log scale)" * is_log)
@@ -152,6 +155,12 @@ def _draw_panels(ax: Axes, drawings: dict[str, Drawing], x: Floats, y: Floats) -
         )
     ax.grid(visible=False)
     return ax
+
+
+def _dots(count: int, size: float) -> dict[str, Any]:
+    """Return the style of this many points. A crowd is small and faint, so that curves show."""
+    crowd = {"markersize": size * 0.6, "alpha": 0.3, "rasterized": True} if count > _CROWD else {}
+    return {"linestyle": "", "markersize": size, "markeredgewidth": 0, "alpha": 0.8} | crowd
 
 
 def _columns(groups: int) -> int:

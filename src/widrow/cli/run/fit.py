@@ -12,7 +12,7 @@ from widrow.cli.messages import say, within
 from widrow.curves.data import Equation, columns_of, computed, equation_of
 from widrow.curves.group_result import CurveFits
 from widrow.curves.model import warn_of_pi
-from widrow.curves.result import CurveFit
+from widrow.curves.result import CurveFit, Intervals
 from widrow.display import as_text, known, to_error
 from widrow.errors import InputError, quoted
 from widrow.formula import Formula
@@ -151,23 +151,33 @@ def _number(option: str, text: str) -> float:
 
 
 def profile_table(result: CurveFit | CurveFits) -> str:
+    """A shared parameter has one line, with no group."""
     lines = [["profile interval", "2.5%", "97.5%"]]
-    for group, fit in result.items() if isinstance(result, CurveFits) else [(None, result)]:
-        for name, ends in fit.profile_intervals().items():
-            label = name if group is None else f"{group}: {name}"
-            lines.append([label, *(to_error(end, fit.std_errors[name]) for end in ends)])
+
+    def add(prefix: str, fit: CurveFit, intervals: Intervals) -> None:
+        for name, ends in intervals.items():
+            lines.append([prefix + name, *(to_error(end, fit.std_errors[name]) for end in ends)])
+
+    if isinstance(result, CurveFit):
+        add("", result, result.profile_intervals())
+    else:
+        shared, own = result._profile_intervals()
+        add("", result._first, shared)
+        for group, fit in result.items():
+            add(f"{group}: ", fit, own[group])
     return as_text(lines)
 
 
 def fit_as_json(result: CurveFit | CurveFits, profile: bool) -> str:
     """What is not known is null, and so is the open end of an interval."""
     if isinstance(result, CurveFit):
-        return json.dumps(_report(result, profile), indent=2)
-    groups = [{"group": group, **_report(fit, profile)} for group, fit in result.items()]
+        return json.dumps(_report(result, result.profile_intervals() if profile else {}), indent=2)
+    shared, own = result._profile_intervals() if profile else ({}, {})
+    groups = [{"group": k, **_report(fit, shared | own.get(k, {}))} for k, fit in result.items()]
     return json.dumps({"groups": groups, "aic": known(result.aic)}, indent=2, default=str)
 
 
-def _report(fit: CurveFit, profile: bool) -> dict[str, Any]:
+def _report(fit: CurveFit, intervals: Intervals) -> dict[str, Any]:
     report: dict[str, Any] = {
         "params": {name: known(value) for name, value in fit.params.items()},
         "std_errors": {name: known(error) for name, error in fit.std_errors.items()},
@@ -178,7 +188,6 @@ def _report(fit: CurveFit, profile: bool) -> dict[str, Any]:
         "converged": fit.converged,
         "message": fit.message,
     }
-    if profile:
-        intervals = fit.profile_intervals().items()
-        report["profile_intervals"] = {name: list(map(known, ends)) for name, ends in intervals}
+    if intervals:
+        report["profile_intervals"] = {k: list(map(known, ends)) for k, ends in intervals.items()}
     return report
