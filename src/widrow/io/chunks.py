@@ -70,7 +70,10 @@ class Chunks:
             self.head += self._read(_FIRST_WAIT, must_wait=True)
 
     def chunks(self) -> Iterator[Chunk]:
-        """Yield the head, and then the rest."""
+        """Yield the head, and then the rest. A pipe may never end, so no thread waits on one."""
+        return self._chunks() if self._input.size is None else _read_ahead(self._chunks())
+
+    def _chunks(self) -> Iterator[Chunk]:
         data = self.head
         yield self._chunk(data, 1)
         while self._error or not self._has_ended:
@@ -147,6 +150,15 @@ class Chunks:
             f"{place}: This is not {self._encoding} text. Save the table as UTF-8, or name its"
             ' encoding, as in `encoding="cp1252"` or `encoding="utf-16"`.'
         )
+
+
+def _read_ahead(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+    """Read and decompress the next chunk on another thread."""
+    with ThreadPoolExecutor(1) as pool:
+        following = pool.submit(next, chunks, None)
+        while (chunk := following.result()) is not None:
+            following = pool.submit(next, chunks, None)
+            yield chunk
 
 
 def parsed(chunks: Iterable[Chunk], parse: Callable[[Chunk], Block]) -> Iterator[Block]:
