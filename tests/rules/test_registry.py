@@ -14,9 +14,9 @@ from widrow.settings import brief
 
 def test_every_exported_rule_is_registered_with_its_own_examples():
     values = (getattr(wd, name) for name in wd.__all__)
-    assert {v for v in values if isinstance(v, type) and issubclass(v, Rule)} == set(RULES)
-    for kind, examples in RULES.items():
-        assert {type(parse_rule(text)) for text in examples} == {kind}
+    assert {v.__name__ for v in values if isinstance(v, type) and issubclass(v, Rule)} == set(RULES)
+    for name, examples in RULES.items():
+        assert {type(parse_rule(text)) for text in examples} == {getattr(wd, name)}
 
 
 @pytest.mark.parametrize("rule", ALL_RULES)
@@ -62,7 +62,7 @@ def test_any_text_is_a_rule_or_an_input_error(text):
         rule = parse_rule(text)
     except wd.InputError:
         return
-    assert type(rule) in RULES
+    assert type(rule).__name__ in RULES
 
 
 def test_a_rule_may_name_every_public_activation_loss_and_schedule():

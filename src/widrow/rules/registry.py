@@ -39,10 +39,11 @@ _EXAMPLES = (
 )
 """Each rule, with settings that work on standardised rows. Tests and benchmarks run them all."""
 
-RULES: dict[type[Rule], tuple[str, ...]] = {
-    getattr(widrow, name): tuple(text for text in _EXAMPLES if text.startswith(f"{name}("))
+RULES = {
+    name: tuple(text for text in _EXAMPLES if text.startswith(f"{name}("))
     for name in (text.partition("(")[0] for text in _EXAMPLES)
 }
+"""The examples by their rule's public name. A rule is imported only when it is used."""
 _PARTS: tuple[type, ...] = (
     *(widrow.Activation, widrow.Identity, widrow.ReLU, widrow.Sigmoid, widrow.Step, widrow.Tanh),
     *(widrow.Absolute, widrow.Correntropy, widrow.Huber, widrow.Quartic, widrow.Squared),
@@ -71,10 +72,8 @@ def check_for_tables(rule: Rule) -> None:
 
 def spelled(rule: Rule) -> str:
     """Return the text that `parse_rule` turns back into this rule."""
-    if type(rule) not in RULES:
-        raise InputError(
-            f"{type(rule).__name__} is not in the registry, so it could not be loaded."
-        )
+    if (name := type(rule).__name__) not in RULES or getattr(widrow, name) is not type(rule):
+        raise InputError(f"{name} is not in the registry, so it could not be loaded.")
     return repr(rule)
 
 
@@ -93,7 +92,7 @@ def parse_rule(text: str) -> Rule:
     if not isinstance(rule, Rule):
         raise InputError(
             f'{quoted(text)} is not a rule. Write a call such as "rls(half_life=500)",'
-            f" of one of {', '.join(kind.__name__ for kind in RULES)}."
+            f" of one of {', '.join(RULES)}."
         )
     return rule
 
@@ -117,21 +116,20 @@ def _value(node: ast.expr) -> Any:
 
 
 def _call(name: str, arguments: list[Any], named: dict[str, Any]) -> Any:
-    kinds = {kind.__name__.lower(): kind for kind in (*RULES, *_PARTS)}
+    known = {public.lower(): public for public in (*RULES, *(part.__name__ for part in _PARTS))}
     key = name.lower().replace("_", "")
-    if key not in kinds:
-        close = difflib.get_close_matches(key, kinds, n=1)
-        hint = f"Did you mean {kinds[close[0]].__name__}? " if close else ""
-        rules = ", ".join(kind.__name__ for kind in RULES)
+    if key not in known:
+        close = difflib.get_close_matches(key, known, n=1)
+        hint = f"Did you mean {known[close[0]]}? " if close else ""
         raise InputError(
-            f"There is no rule, loss or schedule {quoted(name)}. {hint}Rules: {rules}."
+            f"There is no rule, loss or schedule {quoted(name)}. {hint}Rules: {', '.join(RULES)}."
         )
-    signature = inspect.signature(kinds[key])
+    signature = inspect.signature(kind := getattr(widrow, known[key]))
     spellings = {setting.lower(): setting for setting in signature.parameters}
     named = {spellings.get(setting, setting): value for setting, value in named.items()}
     try:
         signature.bind(*arguments, **named)
     except TypeError as error:
         takes = ", ".join(signature.parameters) or "no settings"
-        raise InputError(f"{kinds[key].__name__}: {error}. It takes {takes}.") from None
-    return kinds[key](*arguments, **named)
+        raise InputError(f"{kind.__name__}: {error}. It takes {takes}.") from None
+    return kind(*arguments, **named)
