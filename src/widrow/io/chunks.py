@@ -17,7 +17,7 @@ from widrow.io.table import SAMPLE_ROWS
 LONGEST_RECORD = 16_000_000
 """In bytes: a line, or the lines that a quoted cell spans."""
 
-_CHUNK = 1 << 21
+_CHUNK = 3 << 20
 _THREADS = 2
 _FIRST_WAIT, _WAIT = 0.5, 0.02
 """How many seconds a live pipe is buffered: for the type inference, and for each later chunk."""
