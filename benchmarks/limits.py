@@ -8,6 +8,8 @@ import numba
 import numpy as np
 
 from benchmarks.measure import Limit, race
+from widrow.jit import kernel
+from widrow.jit.kernels import forcing
 from widrow.jit.simd import aligned_zeros, lanes_of, load, total
 from widrow.threads import cores
 
@@ -41,11 +43,12 @@ def _summed(words: Any) -> Any:
 def _rate(dtype: Any) -> float:
     numbers = aligned_zeros(1, 256, dtype)[0]
     numbers[:] = np.linspace(0.1, 0.9, len(numbers))
-    seconds = race(lambda: _multiply_add(numbers))[0].seconds
+    with forcing(compiled=True):
+        seconds = race(lambda: _multiply_add(numbers))[0].seconds
     return 8 * _STEPS * (64 // dtype.itemsize) / seconds
 
 
-@numba.njit
+@kernel
 def _multiply_add(x: Any) -> Any:
     """Eight chains of vectors, so that no multiply-add waits on another."""
     n = lanes_of(x)
