@@ -79,3 +79,43 @@ def test_kalman_follows_a_wandering_weight_and_with_no_drift_is_rls():
     }
     assert errors["kalman(0.0025)"][20:].std() < 1.07 < errors["rls"][20:].std()
     assert_same(errors["kalman(0)"][20:], errors["rls"][20:])
+
+
+def hard_columns(kind):
+    random = np.random.default_rng(0)
+    X, levels = random.normal(size=(200, 3)), random.integers(0, 2, 200)
+    levels[[120, 160]] = 2
+    spikes = np.where(np.arange(200) == 90, 1e9, 1)
+    return {
+        "a late level": np.c_[X, np.eye(3)[levels], X[:, 0] - X[:, 1], np.full(200, 3)],
+        "any units": X * [1e-6, 1, 1e6] + [0, 1e6, 0],
+        "an outlier": np.c_[X[:, :2], X[:, 2] * spikes],
+        "nearly dependent": np.c_[X, X[:, 0] + 1e-5 * random.normal(size=200)],
+    }[kind], X.sum(axis=1) + levels + random.normal(size=200)
+
+
+@pytest.mark.parametrize("kind", ["a late level", "any units", "an outlier", "nearly dependent"])
+@pytest.mark.parametrize("drift", [1e-9, 0.01, 10])
+def test_kalmans_covariance_form_does_as_its_information_form(kind, drift):
+    (X, y), weights = hard_columns(kind), np.random.default_rng(1).choice([0, 0.1, 1, 10], 200)
+    fast, plain, expected = wd.Regressor(wd.Kalman(drift)), wd.Regressor(wd.Kalman(drift)), []
+    got = fast.learn(X, y, sample_weight=weights).prediction
+    for i in range(200):
+        row = slice(i, i + 1)
+        expected.extend(plain.learn(X[row], y[row], sample_weight=weights[row]).prediction)
+        plain._state.learner.is_fast = False  # so that the next row takes the information form
+    assert fast._state.learner.is_fast == (kind != "nearly dependent")
+    np.testing.assert_allclose(got[20:], expected[20:], rtol=1e-7)
+    np.testing.assert_allclose(fast.summary().to_frame(), plain.summary().to_frame(), 1e-6, 1e-9)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_kalman_gives_a_late_class_the_weights_of_its_own_regression(intercept):
+    X = np.random.default_rng(0).normal(size=(150, 3))
+    labels = np.where(X[:, 0] > 0, "b", "c")
+    labels[:30], labels[100:][X[100:, 1] > 0.5] = "c", "a"
+    model = wd.Classifier(wd.Kalman(0.01), intercept=intercept)
+    model.learn(X, labels)
+    for label, weights in zip("abc", model.weights, strict=True):
+        own = wd.Regressor(wd.Kalman(0.01), intercept=intercept)
+        assert_same(weights, own.fit(X, 2.0 * (labels == label) - 1).weights)

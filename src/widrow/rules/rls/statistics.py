@@ -109,12 +109,17 @@ class SufficientStats(_Arrays):
             if pivots[k]:
                 pivots[k] = max(forgetting * pivots[k], PIVOT_FLOOR * self.energies[k])
         self.write_row(x, constant, z)
+        self.tally(z, weight, forgetting)
+        self.rotate_in(target - self.target_shift, weight, weight)
+
+    @inline
+    def tally(self, z: Floats, weight: float, forgetting: float) -> None:
+        """Fade the energies and the totals, and count a row in them."""
         add_energy(self.energies, z, weight, forgetting)
         self.rss = flushed(forgetting * self.rss)
         self.weight_sum = forgetting * self.weight_sum + weight
         self.row_count = forgetting * self.row_count + 1
         self.log_weight_sum += math.log(weight) if weight != 1 else 0.0
-        self.rotate_in(target - self.target_shift, weight, weight)
 
     @inline
     def rotate_in(self, target: float, weight: float, stands_for: float) -> None:
