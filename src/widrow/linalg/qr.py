@@ -1,4 +1,7 @@
-"""Householder QR of a tall matrix that comes a block of rows at a time (TSQR), by LAPACK."""
+"""The R of a tall matrix that comes a block of rows at a time: Householder QR (TSQR), by LAPACK.
+
+Cholesky QR is a fast path. It takes R from the Gram matrix ZᵀZ, which squares the condition number.
+"""
 
 import ctypes
 from collections.abc import Callable, Iterable
@@ -8,6 +11,9 @@ from importlib import import_module
 import numpy as np
 
 from widrow.arrays import Floats
+
+_MOST_INFLATION = 1e4
+"""Cholesky QR loses about as many digits as the greatest variance inflation factor has."""
 
 
 @cache
@@ -36,3 +42,39 @@ def r_factor(blocks: Iterable[Floats], width: int) -> Floats:
 def joined_r_factor(first: Floats, second: Floats) -> Floats:
     """Return R for the rows behind two such factors."""
     return r_factor([first.T.copy(), second.T.copy()], len(first))
+
+
+def cholesky_r_factor(blocks: Iterable[Floats], width: int, targets: int) -> Floats | None:
+    """Do as `r_factor` does, or return None if that would cost too many digits.
+
+    The last columns are `targets`, which may be combinations of the others. Their corner of R is
+    diagonal, with the length of each one's residuals, which is right to 1e-6 of the target's own.
+    """
+    gram, rows, is_tried = np.zeros((width, width)), 0, False
+    for part in blocks:
+        gram += part @ part.T
+        rows += part.shape[1]
+        if rows >= 4 * width and not is_tried:  # the first rows show most failures
+            if _cholesky(gram, width - targets) is None:
+                return None
+            is_tried = True
+    return _cholesky(gram, width - targets)
+
+
+def _cholesky(gram: Floats, columns: int) -> Floats | None:
+    from scipy.linalg import lapack  # slow to import
+
+    lengths, upper = np.sqrt(gram.diagonal()), np.zeros_like(gram)
+    used, targets = np.flatnonzero(lengths[:columns]), np.arange(columns, len(gram))
+    if not len(used):
+        return None
+    scaled = gram[used] / lengths[used, None]
+    root, has_failed = lapack.dpotrf(scaled[:, used] / lengths[used])
+    inverse = lapack.dtrtri(root)[0]
+    if has_failed or not np.einsum("ij,ij->i", inverse, inverse).max() <= _MOST_INFLATION:
+        return None
+    upper[np.ix_(used, used)] = root * lengths[used]
+    upper[used, columns:] = explained = inverse.T @ scaled[:, columns:]
+    residuals = gram[targets, targets] - (explained**2).sum(axis=0)
+    upper[targets, targets] = np.sqrt(np.maximum(residuals, 0.0))
+    return upper

@@ -149,7 +149,7 @@ class RowBlock(Record):
         store(upper[3], j, after[3] * x3)
 
     @inline
-    def rotated(self, place: int, z: Vector, x: Vector) -> tuple[Vector, Vector]:
+    def rotated(self, place: Any, z: Vector, x: Vector) -> tuple[Vector, Vector]:
         at = np.uint64(place)
         return z - self._b[at] * x, self.kept(at, x) + self._s[at] * z
 

@@ -65,6 +65,26 @@ def test_fit_then_learn_is_one_stream(task, intercept):
     assert_same(fitted.weights, streamed.weights)
 
 
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("apart", [1, 0.05, 1e-5, "early"])
+@pytest.mark.parametrize("noise", [1, 1e-9])
+def test_many_rows_keep_their_digits_however_close_two_columns_are(intercept, apart, noise):
+    random, rows = np.random.default_rng(0), 12_000
+    X, weights = random.normal(size=(rows, 4)) * [1, 1, 1e6, 0], random.uniform(0, 2, rows)
+    if apart == "early":  # only the first rows are well conditioned
+        apart = np.where(np.arange(rows) < 2000, 1, 0)
+        X[2000:, 0] *= 1e5
+    X[:, 1] = X[:, 0] + apart * X[:, 1]
+    y = X @ [1, 2, 3e-6, 0] + noise * random.normal(size=rows)
+    summary = wd.Regressor(intercept=intercept).fit(X, y, sample_weight=weights).summary()
+    Z = np.c_[np.ones((rows, int(intercept))), X[:, :3]] * np.sqrt(weights)[:, None]
+    Q, R = np.linalg.qr(Z)
+    assert_same(summary.estimates[:-1], np.linalg.solve(R, Q.T @ (y * np.sqrt(weights))), 1e-8)
+    errors = np.linalg.norm(np.linalg.inv(R), axis=1)
+    np.testing.assert_allclose(summary.std_errors[:-1] / summary.noise, errors, rtol=1e-9)
+    assert summary.noise == pytest.approx(noise, rel=0.03)
+
+
 def test_sparse_rows_fit_as_dense_ones_do():
     X, y = matrix("number", 30_000)
     assert_same(

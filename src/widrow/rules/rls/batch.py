@@ -1,4 +1,4 @@
-"""Least squares on all rows at once: Householder QR, then iterative refinement.
+"""Least squares on all rows at once: QR, then iterative refinement.
 
 QR leaves an error that grows with the square of the condition number when the residuals are
 large. Refinement removes it: w ← w + (ZᵀWZ)⁻¹·ZᵀWr, where the residuals r and the sum are in
@@ -12,10 +12,10 @@ from functools import partial
 import numpy as np
 
 from widrow.arrays import Floats
-from widrow.jit import kernel
+from widrow.jit import Bound, kernel
 from widrow.jit.simd import LANES, add_product, aligned_zeros, load, store, total, zeros_like
 from widrow.linalg.minimum_norm import minimum_norm
-from widrow.linalg.qr import joined_r_factor, r_factor
+from widrow.linalg.qr import cholesky_r_factor, joined_r_factor, r_factor
 from widrow.linalg.udu import UDU
 from widrow.rules.base import Progress
 from widrow.rules.core.learner import write_coefficients
@@ -25,6 +25,8 @@ from widrow.rules.rls.base import GrowingWindow
 from widrow.rules.rls.statistics import insert_rows
 
 _BLOCK_ROWS = 1544  # not a power of two, or a block's columns would share cache sets
+_MANY_ROWS = 10_000
+"""With fewer, Cholesky QR would save too little time to be worth any digits."""
 _MOST_REFINEMENTS = 6
 _CONVERGED = 1e-11
 """After a correction of this relative size, the next would be about its square."""
@@ -112,18 +114,19 @@ def _transpose(
 
 def _qr(constant: float, shift: Floats, target_shifts: Floats, batch: Batch) -> Pair:
     """Return R for a batch's weighted rows and targets, and their `tally`."""
-    counts = np.zeros(3)
+    counts, width, upper = np.zeros(3), len(shift) + len(target_shifts), None
 
-    def weighted(columns: Floats, weights: Floats) -> Floats:
-        counts[:] += tally(weights)
-        return (
-            np.multiply(columns, np.sqrt(weights), out=columns)
-            if len(batch.row_weights)
-            else columns
-        )
+    def weighted_blocks() -> Iterator[Floats]:
+        counts[:] = 0.0
+        for columns, weights in column_blocks(batch, constant, shift, target_shifts):
+            counts[:] += tally(weights)
+            if len(batch.row_weights):
+                columns *= np.sqrt(weights)
+            yield columns
 
-    parts = (weighted(*block) for block in column_blocks(batch, constant, shift, target_shifts))
-    return r_factor(parts, len(shift) + len(target_shifts)), counts
+    if len(batch.scores) >= _MANY_ROWS:
+        upper = cholesky_r_factor(weighted_blocks(), width, len(target_shifts))
+    return r_factor(weighted_blocks(), width) if upper is None else upper, counts
 
 
 def _join_qr(first: Pair, second: Pair) -> Pair:
@@ -159,8 +162,10 @@ def _gradient(
 ) -> Pair:
     """Return a row of terms for each entry of the gradient, and each output's Σ W·r²."""
     sums, costs = aligned_zeros(w.size, 2 * LANES), np.zeros(len(w))
+    add = None
     for block in column_blocks(batch, constant, shift, target_shifts):
-        _add_gradient(*block, w, sums, costs)
+        add = add or Bound(_add_gradient, *block, w, sums, costs)  # the arrays are always the same
+        add()
     return sums, costs
 
 

@@ -23,6 +23,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -34,9 +35,9 @@ from widrow.linalg.udu_blocked import BLOCK_ROWS, FadingBlock, RowBlock
 from widrow.persist.schema import saved
 from widrow.rules.base import Epochs, Progress, Rule
 from widrow.rules.core.epochs import one_pass
-from widrow.rules.core.learner import Problem
+from widrow.rules.core.learner import Problem, predict_batch
 from widrow.rules.core.rows import Batch, Row
-from widrow.rules.core.shards import Shards, Whole
+from widrow.rules.core.shards import Shards, Whole, earlier
 from widrow.rules.fir.base import FilterLearner, FilterSpec
 from widrow.rules.fir.rls import FirRLS
 from widrow.rules.rls.base import RLSBase, check_size
@@ -130,7 +131,9 @@ class RLS(Rule):
 
     def fit(self, learner: RLSBase, batch: Batch, epochs: Epochs) -> Iterator[Progress]:
         if isinstance(learner, RLSLearner) and learner.forgetting == 1:
-            yield from _solve(learner, Whole(batch, learner.dense_width))
+            (progress,) = _solve(learner, rows := Whole(batch, learner.dense_width))
+            rows.fold(partial(predict_batch, learner), earlier)  # solved, it is only read
+            yield progress._replace(has_scored=True)
         else:
             progress = one_pass(self, learner, batch)
             if isinstance(learner, RLSLearner):
