@@ -15,6 +15,7 @@ from benchmarks import (
     curves,
     defaults,
     echo,
+    exact,
     filters,
     fits,
     hum,
@@ -34,6 +35,7 @@ glum statsmodels lmfit scipy lightgbm
 """
 RACES = {
     "passes": library.races,
+    "exact": exact.races,
     "defaults": defaults.races,
     "command": command.races,
     "fits": fits.races,

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from glum import GeneralizedLinearRegressor
 from scipy import special
-from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.linear_model import LogisticRegression
 from statsmodels.regression.rolling import RollingOLS
 
 import widrow as wd
@@ -18,14 +18,6 @@ from benchmarks.measure import Race, check_same, race
 
 SAME_LOSS = 1e-9
 """A peer's mean log loss may be this far above the optimum."""
-
-
-def least_squares(rows: int) -> Race:
-    X, y = dense(rows, 50)
-    a, b = race(lambda: wd.Regressor().fit(X, y), lambda: LinearRegression().fit(X, y))
-    check_same(a.result.weights, b.result.coef_)
-    peer, qr = "scikit-learn `LinearRegression`", multiplying(rows * 52**2, on_all_cores=True)
-    return Race("least squares, 1M × 50", peer, a.seconds, b.seconds, qr)
 
 
 def logistic(rows: int, correlation: float) -> Race:
@@ -87,7 +79,6 @@ def rolling(groups: int, rows: int = 2_000, window: int = 250) -> Race:
 
 
 def races(scale: int) -> Iterator[Race]:
-    yield least_squares(1_000_000 * scale)
     yield logistic(500_000 * scale, 0)
     yield logistic(500_000 * scale, 0.9)
     yield rolling(500 * scale)

@@ -6,14 +6,12 @@ from typing import Any
 
 import numpy as np
 import padasip
-import polars as pl
-import polars_ols  # noqa: F401  (adds the least_squares namespace to polars)
 from river import linear_model, optim
 from scipy import sparse
 from sklearn.linear_model import SGDRegressor
 
 import widrow as wd
-from benchmarks.limits import doing, multiplying, reading
+from benchmarks.limits import doing, reading
 from benchmarks.measure import Race, check_same, race
 from widrow.rules.registry import RULES, parse_rule
 
@@ -52,24 +50,6 @@ def sparse_rows(rows: int, features: int, per_row: int) -> tuple[Any, Any]:
     X = sparse.csr_matrix((random.normal(size=len(columns)), columns, starts), (rows, features))
     X.sum_duplicates()
     return X, X @ random.normal(size=features) + random.normal(size=rows)
-
-
-def rls(features: int, rows: int) -> Race:
-    X, y = dense(rows, features)
-    frame = pl.DataFrame(X).with_columns(y=y)
-
-    def theirs(frame: Any, mode: str) -> Any:
-        options = {"add_intercept": True, "initial_state_covariance": 1e6, "mode": mode}
-        return frame.select(pl.col("y").least_squares.rls(*frame.columns[:-1], **options))
-
-    a, b = race(
-        lambda: wd.Regressor().learn(X, y).prediction, partial(theirs, frame, "predictions")
-    )
-    # Its predictions have seen their own row's target, so use the row before's weights.
-    w = theirs(frame[:9000], "coefficients").to_series().struct.unnest().to_numpy()[999:-1]
-    check_same(a.result[1000:9000], (w[:, :-1] * X[1000:9000]).sum(axis=1) + w[:, -1], 1e-6)
-    work, limit = f"`RLS`, 300,000 × {features}", multiplying(rows * (1 + features) ** 2)
-    return Race(work, "polars-ols", a.seconds, b.seconds, limit, rows)
 
 
 def one_at_a_time(rows: int) -> Iterator[Race]:
@@ -161,8 +141,6 @@ def races(scale: int) -> Iterator[Race]:
     for rows, per_row in (1_000_000, 10), (1_000_000, 30), (300_000, 100):
         work = f"the same, {rows:,} sparse rows with {per_row} of 100,000"
         yield lms_pass(work, *sparse_rows(rows * scale, 100_000, per_row))
-    yield rls(8, 300_000 * scale)
-    yield rls(32, 300_000 * scale)
     yield from one_at_a_time(50_000 * scale)
     yield word_dicts(50_000 * scale)
     yield row_with_a_gap(50_000 * scale)
