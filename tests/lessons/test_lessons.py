@@ -163,6 +163,14 @@ def test_what_the_lessons_say_of_filters_holds(results):
     assert min(gains["small step"], gains["Auto"]) > gains["large step"] + 5
 
 
+def test_each_part_on_the_way_to_auto_helps_as_the_lesson_says(results):
+    neuron, basis, layers, replay, mixer, auto = results["auto"]["errors"].values()
+    once, replayed = results["auto"]["within_days"]
+    assert neuron > 1.2 * basis > 2 * layers
+    assert replayed < 0.95 * once
+    assert min(layers, replay) > 1.2 * mixer > 1.2 * auto > 1.2 * 5
+
+
 def test_a_lesson_by_name_or_number_gives_the_same_files_each_time(widrow, monkeypatch, results):
     monkeypatch.setattr(pictures, "DPI", 30)
     written = []

@@ -14,5 +14,6 @@ LESSONS = {
     "genetic": 2,
     "beyond": 5,
     "adaptive-filter": 2,
+    "auto": 3,
 }
 """Each module of `topics`, in order, with its rough share of the work for the progress bar."""
