@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -171,6 +172,8 @@ def _orders_for(column: Column, name: str, earlier: list[str]) -> list[str]:
 
 def _minutes(column: Coded, name: str, orders: list[str]) -> tuple[NDArray[np.int64], list[str]]:
     """Return the minutes since 1970 began, on each cell's own clock."""
+    with suppress(ValueError, TypeError):
+        return _iso_minutes(column.values)[column.codes], orders
     minutes = [NEVER if cell in (None, "") else _minute_if_plain(cell) for cell in column.values]
     if None in minutes:
         cells = zip(column.values, minutes, strict=True)
@@ -179,6 +182,17 @@ def _minutes(column: Coded, name: str, orders: list[str]) -> tuple[NDArray[np.in
         for k, part in enumerate(parts):
             minutes[k] = minutes[k] if part is None else (starts[part[0]] + part[1]) // _MINUTE
     return np.array(minutes, np.int64)[column.codes], orders
+
+
+def _iso_minutes(cells: list[Any]) -> NDArray[np.int64]:
+    """A fast path for text that is all spelled in ISO's way. The last cell may be None."""
+    has_gap = cells[-1:] == [None]
+    moments = [*map(datetime.datetime.fromisoformat, cells[: len(cells) - has_gap])]
+    days, hours, minutes = (
+        np.fromiter(map(part, moments), np.int64, len(moments))
+        for part in (datetime.datetime.toordinal, attrgetter("hour"), attrgetter("minute"))
+    )
+    return np.append(((days - _FIRST_DAY) * 24 + hours) * 60 + minutes, NEVER)
 
 
 def _minute_if_plain(cell: Any) -> int | None:
