@@ -3,11 +3,15 @@
 The peers' losses come with the league's data. Times are taken here, in one run and on one thread.
 """
 
+import csv
+import sys
+import tempfile
 import time
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import lightgbm
@@ -16,11 +20,13 @@ import pandas as pd
 from river import forest
 
 import widrow as wd
+from benchmarks.measure import output_and_peak
 from benchmarks.scenes import shared_module
+from benchmarks.streams import FOLDER
 
 _FOREST_ROWS = 500
 """The forest is timed on the first rows alone. That flatters it, since its trees then are small."""
-_HORIZON = 24
+_HORIZON, _TIMED_ROWS = 24, 2_000
 
 
 def _streams() -> Iterator[tuple[str, Any, Any, Any]]:
@@ -141,3 +147,65 @@ def coverage() -> Iterator[list[str]]:
                 held.append([(low <= targets) & (targets <= high) for low, high in ends])
             model.learn(rows, targets)
         yield [name, *(f"{share:.1%}" for share in np.hstack(held).mean(axis=1))]
+
+
+def _mixed_rows(rows: int, columns: int, first: int = 0) -> tuple[Any, Any]:
+    """Return numbers, codes and categories, with a column of IDs that never stop being new."""
+    random = np.random.default_rng(first)
+    X = pd.DataFrame(random.normal(size=(rows, columns - 3)).round(3)).add_prefix("x")
+    X["code"], X["shop"] = random.integers(500, size=rows), random.choice([*"ABCDEFGH"], rows)
+    X["user"] = [f"u{k}" for k in random.integers(first + 1 + np.arange(rows))]
+    return X, X["x0"] * X["x1"] + X["code"] % 7 + (X["shop"] < "D") + random.normal(size=rows)
+
+
+def _slowest_row(make: Callable[[], Any], X: Any, y: Any) -> float:
+    """Return the milliseconds of the slowest `learn_one`, each at its best of three runs."""
+    times = np.zeros((3, len(y)))
+    rows = [*zip(X.to_dict("records"), y.tolist(), strict=True)]
+    for run in times:
+        model = make()
+        for i, (x, target) in enumerate(rows):
+            start = time.thread_time()
+            model.learn_one(x, target)
+            run[i] = time.thread_time() - start
+    return float(times.min(axis=0).max() * 1e3)
+
+
+def limits() -> Iterator[list[str]]:
+    """Yield the log loss on text, the size of a wide model, and the slowest rows."""
+    path, names = FOLDER / "sms.tsv", ["label", "message"]
+    sms = pd.read_csv(path, sep="\t", names=names, quoting=csv.QUOTE_NONE)
+    loss = _loss(wd.Classifier(wd.Auto(), text=["message"]), sms[["message"]], sms["label"])
+    yield ["log loss on the SMS Spam Collection, as `text`", f"{loss:.4f}"]
+
+    X, y = _mixed_rows(50_000, 100)
+    (model := wd.Regressor(wd.Auto())).learn(X, y)
+    with tempfile.TemporaryDirectory() as folder:
+        for keep_rows in True, False:
+            model.save(file := Path(folder, "model.npz"), keep_rows=keep_rows)
+            size = f"{file.stat().st_size / 1e6:.1f} MB"
+            yield [f"a saved model of 100 columns, with `keep_rows={keep_rows}`", size]
+
+    on_text = partial(wd.Classifier, wd.Auto(), text=["message"])
+    cases = [("text", on_text, sms[["message"]], sms["label"])]
+    cases += [("100 columns", partial(wd.Regressor, wd.Auto()), X[:10_000], y[:10_000])]
+    for name, *case in cases:
+        yield [f"the slowest `learn_one`, on {name}", f"{_slowest_row(*case):.1f} ms"]
+    slowest, name = max(
+        (_slowest_row(partial(_model, entry, wd.Auto()), X[:_TIMED_ROWS], y[:_TIMED_ROWS]), name)
+        for name, entry, X, y in _streams()
+    )
+    yield [f"the slowest `learn_one` of the league, on {name}", f"{slowest:.1f} ms"]
+
+
+def memory(sizes: tuple[int, ...] = (1_000_000, 3_000_000, 10_000_000)) -> Iterator[list[str]]:
+    """Yield the command's peak memory on ever longer files, in which half the IDs are new."""
+    with tempfile.TemporaryDirectory() as folder:
+        path, flags = f"{folder}/rows.csv", ("--target", "y", "--rule", "auto", "--json")
+        for start, stop in pairwise((0, *sizes)):
+            X, y = _mixed_rows(stop - start, 6, start)
+            X.assign(y=y.round(3)).to_csv(path, mode="a", header=not start, index=False)
+            command = sys.executable, "-m", "widrow", "learn", path, *flags
+            if not start:
+                output_and_peak(*command)  # which compiles
+            yield [f"peak memory on {stop:,} rows", f"{output_and_peak(*command)[1]:.0f} MB"]

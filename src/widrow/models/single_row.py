@@ -23,6 +23,7 @@ from widrow.models.metrics import Scorer, respond
 from widrow.models.state import State
 from widrow.rules.core.learner import Learner, LinearLearner, learn_rows, predict_rows
 from widrow.rules.core.rows import Batch, DenseRows, Rows, write_out
+from widrow.rules.protocols import GroupsIndicators
 
 _FLOAT, _PACKED = np.dtype(np.float64), (8,)
 _FEWEST_SPARE, _MOST_RESERVED = 256, 50_000_000
@@ -116,9 +117,10 @@ class SingleRowPath:
         state, space = self._state, self._state.columns.space
         width = space.width * 3 // 2 + _FEWEST_SPARE
         is_linear = isinstance(state.learner, LinearLearner) and state.learner.dense_width < 0
-        if not is_linear or width * len(state.learner.origin) > _MOST_RESERVED:
+        is_grouped = isinstance(state.learner, GroupsIndicators) and not state.columns.is_plain
+        if not (is_linear or is_grouped) or width * len(state.learner.origin) > _MOST_RESERVED:
             return False
-        wider = state.copy()
+        wider = state.copy(for_one_row=True)
         wider.columns.space.reserved = width
         wider.resize()
         vars(state).update(vars(wider))
@@ -130,7 +132,8 @@ class SingleRowPath:
         state.rule.check_streams()
         numbers = buffer.dense.matrix[0]
         bound: Callable[[Floats, float], float]
-        if state.learner.dense_width < 0:
+        # Beside the work of a learner of raw columns, a kernel of its own would save nothing.
+        if state.learner.dense_width < 0 and not state.columns.space.is_raw:
             batch = self._batch(is_sparse, self._targets)
             fixed = state.learner, state.head, batch, self._answers, numbers
             learn = bound = _learn_row.bind(*fixed, then=(_LOADED, 0.0))
@@ -157,6 +160,16 @@ class SingleRowPath:
                 return answer
 
         followers, new = buffer.followers, buffer.row.new
+        if state.columns.space.reserved and isinstance(grouped := state.learner, GroupsIndicators):
+            unassigned, space = learn, state.columns.space
+
+            def learn(x: Floats, y: float) -> float:
+                for feature, (siblings, _) in enumerate(new, space.size):
+                    if not siblings:  # a column's first feature needs the general path
+                        return nan
+                    grouped.assign_spare(feature, next(reversed(siblings.values())))
+                return unassigned(x, y)
+
         if followers or state.columns.space.reserved:
             unfollowed = learn
 

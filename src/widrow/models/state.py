@@ -60,11 +60,12 @@ class State:
 
     def copy(self, *, for_one_row: bool = False) -> "State":
         """One row is refused before it changes a learner of raw columns. So for one row, the copy
-        can share that learner's arrays, which are too large to copy for each new level."""
+        can share that learner, whose arrays are too large to copy for each unusual row."""
         twin = copy.copy(self)
         twin.columns = self.columns.copy()
         twin.labels = self.labels and replace(self.labels, places=list(self.labels.places))
-        twin._started_as = None
+        if not (for_one_row and self.columns.space.is_raw):
+            twin._started_as = None
         twin.learner_width = UNLIMITED
         twin.resize(shares=for_one_row)
         return twin
@@ -187,7 +188,7 @@ class State:
 
     def _raw_layout(self) -> RawLayout:
         """Past its first few columns, a sparse matrix is taken for counts of words."""
-        columns, roles = self.columns, np.full(self.columns.features, -1, np.int32)
+        columns, roles = self.columns, np.full(self.columns.space.width, -1, np.int32)
         width = min(columns.matrix_width, FEW_FEATURES if self.is_sparse else len(roles))
         numbers = sorted(columns.monomials().values()) or list(range(width))
         indicators, bags = columns.of_kind(Indicator), columns.of_kind(Bag)

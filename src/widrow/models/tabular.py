@@ -453,7 +453,8 @@ class Model(BaseModel[State]):
         is_wide = self._options.hashes or (table.width > MOST_FEATURES and not may_outgrow)
         rule = self._chosen or (ImplicitSGD() if is_wide else self._usual_rule)
         labels, room = self._first_labels(), UNLIMITED
-        if self._chosen and (table.matrix is None or self._options.categorical):
+        has_levels = table.matrix is None or self._options.categorical
+        if self._chosen and has_levels and not rule.takes_raw_columns:
             sample = rule.start(Problem(_PROBE, classifies=labels is not None, most_rows=1))
             room = DENSE_ROOM if sample.dense_width >= 0 else UNLIMITED
         columns = first_columns(table, self._options, room=room, is_raw=rule.takes_raw_columns)

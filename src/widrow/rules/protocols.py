@@ -139,6 +139,14 @@ class RemembersRows(Protocol):
 
 
 @runtime_checkable
+class GroupsIndicators(Protocol):
+    """Knows which column each level and word comes from, and takes spare features for new ones."""
+
+    def assign_spare(self, feature: int, sibling: int) -> None:
+        """Note that a spare feature is about to stand for something from its sibling's column."""
+
+
+@runtime_checkable
 class HasIntervals(Protocol):
     """Makes prediction intervals from its own recent errors."""
 

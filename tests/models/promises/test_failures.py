@@ -17,6 +17,7 @@ from tests.samples import (
     model_for,
     table,
 )
+from widrow.rules.registry import parse_rule
 
 
 def assert_untouched(model, twin, X, y):
@@ -142,5 +143,6 @@ def test_each_complete_row_gets_a_prediction(task, rule):
     """Without this, a rule that predicted only NaN would keep every other promise."""
     X, y = table(task)
     predictions = model_for(task, rule).learn(X, y).prediction
-    assert pd.notna(predictions[2:]).tolist() == X.b[2:].notna().tolist()
+    is_usable = X.b[2:].notna() | parse_rule(rule).takes_raw_columns
+    assert pd.notna(predictions[2:]).tolist() == is_usable.tolist()
     assert len({*predictions[pd.notna(predictions)]}) > 1

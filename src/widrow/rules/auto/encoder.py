@@ -38,7 +38,7 @@ ROWS_PER_NUMBER = _FINE_ROW + _FINE + 1
 _SCORE_GATE, _COARSE_GATE, _FINE_GATE, _CODE_GATE, _DEVIATION_GATE, _LEVEL_GATE = range(1, 7)
 GATES_PER_COLUMN = 6
 _GATE_STEP, _GATE_MEMORY, _LEAST_GATE, _MOST_GATE = 0.005, 200, 0.1, 3.0
-_MOST_CODES, _MOST_LEVELS = 6_144, 26_000
+_MOST_CODES, _MOST_LEVELS = 6_144, 20_480
 _LEVEL_ROOM = 512
 """Room for levels grows by so many at a time, so that a new one seldom moves the tables."""
 _MEAN_RATE, _DEVIATION_GAIN = 0.05, 3.0
@@ -71,6 +71,8 @@ class Encoder(Record):
     _plain_scores: Singles
     _ranks: Singles
     _gate_gradients: Singles
+    _code_slots: Integers
+    """Where `codes` holds each number of the loaded row, or would."""
 
     def __init__(self, layout: RawLayout, capacity: int) -> None:
         self._roles, numbers = layout.roles, int(layout.roles.max(initial=-1)) + 1
@@ -83,6 +85,7 @@ class Encoder(Record):
         self.embedding_of = np.zeros(len(layout.roles), np.int16)
         self.gate_of, self.level_of = np.zeros(embeddings, np.int32), np.zeros(embeddings, np.int16)
         self.counters, self._scores = np.zeros(3, np.int64), np.zeros(numbers, f32)
+        self._code_slots = np.zeros(numbers, np.int64)
         self._plain_scores, self._ranks = np.zeros((2, numbers), f32)
         self.gates = np.ones(1 + GATES_PER_COLUMN * max(numbers, sources), f32)
         self.gate_powers, self._gate_gradients = np.zeros((2, len(self.gates)), f32)
@@ -113,7 +116,8 @@ class Encoder(Record):
         roles = np.unique(self._roles[features])
         is_number = roles >= 0
         columns = np.where(is_number, roles, ~roles)
-        return GATES_PER_COLUMN * columns + np.where(is_number, _SCORE_GATE, _LEVEL_GATE)
+        parts = np.where(is_number, _SCORE_GATE, _LEVEL_GATE)
+        return np.asarray(GATES_PER_COLUMN * columns + parts, np.int64)
 
     @inline
     def load_blend(self, slot: int, donor: int, is_donated: Mask) -> None:
@@ -147,10 +151,14 @@ class Encoder(Record):
         for j in range(len(self._scores)):
             x, code, deviation = memory.numbers[slot, j], 0, f32(0)
             if not math.isnan(x):
-                code = self.codes.embeddings[j, self.codes.slot(j, x)]
+                self._code_slots[j] = self.codes.slot(j, x)
+                code = self.codes.embeddings[j, self._code_slots[j]]
                 mean = quantiles.score(j, self.last_values[j], self.mean_offsets[j])
                 deviation = squash(quantiles.score(j, x)) - squash(mean)
-            memory.codes[slot, j], memory.deviations[slot, j] = code, round(deviation * FIXED_POINT)
+            memory.codes[slot, j], memory.deviations[slot, j] = (
+                code,
+                np.rint(deviation * FIXED_POINT),
+            )
 
     @inline
     def admit(self, x: Row, network: Network, random: Random) -> bool:
@@ -203,7 +211,7 @@ class Encoder(Record):
             self.quantiles.observe(j, x)
             rate = max(_MEAN_RATE, 1 / self.quantiles.counts[j])
             self.mean_offsets[j] = (1 - rate) * (self.mean_offsets[j] - (x - self.last_values[j]))
-            self.last_values[j], slot = x, codes.slot(j, x)
+            self.last_values[j], slot = x, self._code_slots[j]
             if codes.observe(j, x, slot) and self.codes_seen < self.most_codes:
                 self.codes_seen += 1
                 embedding = self.new_embedding(network, GATES_PER_COLUMN * j + _CODE_GATE)
@@ -257,7 +265,7 @@ class Encoder(Record):
     ) -> int:
         """Add the two hat functions of a piecewise-linear basis that are above 0 at a rank."""
         position, top = rank * f32(intervals), f32(height) * self.gates[np.uint64(gate)]
-        left = max(min(int(position), intervals - 1), 0)
+        left = int(min(f32(intervals - 1), max(f32(0), position)))
         share = top * (position - f32(left))
         n = network.bases.put(n, row + left, top - share, gate)
         return network.bases.put(n, row + left + 1, share, gate)

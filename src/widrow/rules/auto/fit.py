@@ -15,6 +15,7 @@ from widrow.jit import kernel
 from widrow.memory import require_memory
 from widrow.persist.schema import learned_arrays
 from widrow.rules.auto.learner import AutoLearner
+from widrow.rules.auto.members import LINEAR
 from widrow.rules.auto.memory import Memory
 from widrow.rules.base import Epochs, Progress
 from widrow.rules.core.rows import Batch
@@ -138,9 +139,8 @@ def _train(learner: AutoLearner, order: Integers, validation: Integers, done: in
 def _learn_linear(learner: AutoLearner, slots: Integers) -> None:
     members = learner.members
     for slot in slots:
-        members.encoder.encode(slot, members.network)
-        members.set_linear_inputs(slot)
-        members.learn_linear(members.linear, slot)
+        members.predict_far(slot)
+        members.learn_linear(members.linear, members._scores[LINEAR], slot)
 
 
 @kernel

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from widrow.arrays import Floats, Integers
-from widrow.jit import Record, elements, inline, noinline
+from widrow.jit import Element, Record, elements, inline, noinline
 from widrow.persist.schema import saved
 
 RATES = 1.0, 0.3, 0.05, 0.005
@@ -16,7 +16,7 @@ FIRST_TARGETS = 5
 """So many come before any can be told to be wild."""
 _RECENT_ROWS, _USUAL_ROWS = 200, 2_000
 _LAGS, _ERRORS = 9, 2_000
-_LONGEST_LAG = 2 ** (_LAGS - 1)
+_RING = 2**_LAGS
 
 
 @dataclass(init=False)
@@ -148,17 +148,17 @@ class Horizons(Record):
     products: Floats = field(metadata=saved("lag_products"))
     """Running means of c·c, and then of its products at each lag."""
     errors: Floats = field(metadata=saved("errors"))
-    """A regression's latest rows: the far error, c, the likely error size, and `scale` then."""
+    """A regression's latest rows: the far error, c, and the likely error size."""
     counts: Integers = field(metadata=saved("counts"))
     correction_count, error_count = elements("counts", 2)
-    scales: Floats = field(metadata=saved("scales"))
-    scale, correction_power = elements("scales", 2)
-    """Running means: of |error| over its predicted size, and of c·c."""
+    power: Floats = field(metadata=saved("correction_power"))
+    correction_power = Element[float]("power", 0)
+    """A running mean of c·c."""
 
     def __init__(self, width: int, *, keeps_errors: bool) -> None:
-        self.corrections, self.products = np.zeros((_LONGEST_LAG + 1, width)), np.zeros(1 + _LAGS)
-        self.errors, self.counts = np.zeros((_ERRORS * keeps_errors, 4)), np.zeros(2, np.int64)
-        self.scales = np.array([1.0, 0.0])
+        self.corrections, self.products = np.zeros((_RING, width)), np.zeros(1 + _LAGS)
+        self.errors, self.counts = np.zeros((_ERRORS * keeps_errors, 3)), np.zeros(2, np.int64)
+        self.power = np.zeros(1)
 
     @noinline
     def add_correction(self, correction: Floats) -> None:
@@ -168,14 +168,15 @@ class Horizons(Record):
         for k in range(len(correction)):
             square += correction[k] ** 2
         self.correction_power += (square - self.correction_power) / min(now, 1 / _SCALE_RATE)
-        size, latest = math.sqrt(square + self.correction_power) + 1e-150, ring[now % len(ring)]
+        size, latest = math.sqrt(square + self.correction_power) + 1e-150, ring[now % _RING]
         for k in range(len(correction)):  # bounded, so that a few wild rows don't decide ρ
             latest[k] = correction[k] / size
+        share = 1 / min(now, _LONG_MEMORY)
         for i in range(1 + _LAGS):
-            earlier, product = ring[(now - 2**i // 2) % len(ring)], 0.0
+            earlier, product = ring[(now - (1 << i) // 2) % _RING], 0.0
             for k in range(len(correction)):
                 product += latest[k] * earlier[k]
-            self.products[i] += (product - self.products[i]) / min(now, _LONG_MEMORY)
+            self.products[i] += (product - self.products[i]) * share
 
     @noinline
     def fade(self, horizon: int) -> float:
@@ -185,38 +186,56 @@ class Horizons(Record):
         rho, lag = 1.0, 0
         for i in range(_LAGS):
             following = max(min(self.products[1 + i] / self.products[0], rho), 0.0)
-            if horizon <= 2**i:
-                return float(rho + (following - rho) * (horizon - lag) / (2**i - lag))
-            rho, lag = following, 2**i
+            if horizon <= 1 << i:
+                return float(rho + (following - rho) * (horizon - lag) / ((1 << i) - lag))
+            rho, lag = following, 1 << i
         return float(min(rho, 0.9) ** (horizon / lag))
 
     @inline
-    def add_error(self, far_error: float, correction: float, size: float, scale: float) -> None:
+    def add_error(self, far_error: float, correction: float, size: float) -> None:
         if size > 0:
-            row = self.errors[self.error_count % len(self.errors)]
-            row[0], row[1], row[2], row[3] = far_error, correction, size, scale
+            row = self.errors[self.error_count % _ERRORS]
+            row[0], row[1], row[2] = far_error, correction, size
             self.error_count += 1
-            ratio = min(abs(far_error - correction) / size, 10 * self.scale) + 1e-6
-            self.scale += (ratio - self.scale) * max(_SCALE_RATE, 1 / (1 + self.error_count))
 
     def error_quantiles(self, count: int, level: float) -> Floats:
         """Return rows × (low, high): each horizon's interval, in units of its likely error size.
 
-        These are conformal quantiles of the errors that the latest rows would have had at that
-        horizon, each over the scale that was known then. With too few rows they are infinite.
+        They come from the errors that the latest rows would have had at that horizon. With too
+        few rows they are infinite.
         """
-        held = min(self.error_count, len(self.errors))
-        ordered = np.roll(self.errors[:held], -(self.error_count % max(held, 1)), axis=0)
-        far, corrections, sizes, scales = ordered.T
-        horizons = [h for h in (0, *2 ** np.arange(_LAGS)) if h < 2 * count and h <= held // 2]
-        ends = np.empty((len(horizons), 2))
-        for i, h in enumerate(horizons):
-            n = held - h
-            ratios = (far[h:] - self.fade(h) * corrections[:n]) / (sizes[h:] * scales[:n])
-            ratios, rank = np.r_[-np.inf, np.sort(ratios), np.inf], int((1 - level) / 2 * (n + 1))
-            ends[i] = ratios[rank], ratios[-1 - rank]
+        held = min(self.error_count, _ERRORS)
+        far, corrections, sizes = self.errors[(self.error_count + np.arange(-held, 0)) % _ERRORS].T
+        is_ordered = bool(self.correction_count)  # a fit's held-out rows have no corrections
+        horizons = [h for h in (0, *2 ** np.arange(_LAGS)) if h < 2 * count and h <= held // 4]
+        errors = ((far[h:] - self.fade(h) * corrections[: held - h]) / sizes[h:] for h in horizons)
+        ends = np.array(
+            [
+                _conformal_interval(e, h, level, is_ordered)
+                for e, h in zip(errors, horizons, strict=True)
+            ]
+        )
         if np.isinf(ends).any():
             return np.tile([-np.inf, np.inf], (count, 1))
-        return float(self.scale) * np.column_stack(
-            [np.interp(range(count), horizons, e) for e in ends.T]
-        )
+        return np.column_stack([np.interp(range(count), horizons, end) for end in ends.T])
+
+
+def _conformal_interval(
+    errors: Floats, horizon: int, level: float, is_ordered: bool
+) -> tuple[float, float]:
+    """Return the interval for the next of these errors, each of which was known `horizon` late.
+
+    Each is divided by the running mean of |error| that was known when its row was predicted,
+    unless the rows had no order.
+    """
+    known, absolute = len(errors) - horizon - 1, np.abs(errors)
+    if (rank := int((1 - level) / 2 * (known + 1))) < 1:
+        return -np.inf, np.inf
+    # No one error may count for more than ten of the largest ordinary ones.
+    absolute = np.minimum(absolute, 10 * np.sort(absolute)[len(absolute) * 9 // 10]) + 1e-12
+    weights = (1 - _SCALE_RATE) ** -np.arange(len(errors))
+    scales = np.cumsum(weights * absolute) / np.cumsum(weights)
+    if not is_ordered:
+        scales[:] = 1.0
+    ratios = np.sort(errors[-known:] / scales[:known]) * scales[-1]
+    return ratios[rank - 1], ratios[-rank]

@@ -5,17 +5,23 @@
 For numbers, g is the error and c is 1. For classes they are the log loss's negative gradient and
 curvature, and all classes share one P. The prior is proper and the inputs are bounded, so this
 form is stable here, and unlike the factored form of `rules/rls` it can skip the inputs that are 0.
+
+A row of low leverage c·v hardly changes P. As a heuristic that saves most of the work, only every
+fifth such row updates P, and counts for five. Every row updates w.
 """
 
 import math
 from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.typing import NDArray
 
 from widrow.arrays import Floats, Integers
 from widrow.jit import Element, Record, inline, noinline
 from widrow.jit.simd import LANES, aligned_zeros, load, padded, store, total, zeros_like
 from widrow.persist.schema import saved
+
+_LOW_LEVERAGE, _THINNING = 0.1, 5
 
 
 @dataclass(init=False)
@@ -23,12 +29,17 @@ class Covariance(Record):
     """P, with rows that are padded to whole SIMD vectors, as every z must be."""
 
     matrix: Floats = field(metadata=saved("matrix", part=lambda c: np.s_[:, : len(c.matrix)]))
+    skips: Integers = field(metadata=saved("skipped"))
+    skipped = Element[int]("skips", 0)
+    """The rows of low leverage since the last that updated P."""
     _gain: Floats
+    _nonzero: NDArray[np.uint32]
 
     def __init__(self, variances: Floats) -> None:
-        size = len(variances)
+        size, self.skips = len(variances), np.zeros(1, np.int64)
         self.matrix, self._gain = aligned_zeros(size, padded(size)), self.vectors(1, size)[0]
         self.matrix[range(size), range(size)] = variances
+        self._nonzero = np.zeros(size, np.uint32)
 
     @staticmethod
     def vectors(count: int, size: int) -> Floats:
@@ -37,15 +48,26 @@ class Covariance(Record):
     @noinline
     def project(self, z: Floats) -> float:
         """Write Pz to `_gain`, and return zᵀPz."""
-        self._gain[:] = 0.0
-        for i in range(len(self.matrix)):
-            if z[i] != 0:
-                add_scaled(z[i], self.matrix[i], self._gain)
+        nonzero, count = self._nonzero, np.uint64(0)
+        for i in range(len(nonzero)):
+            nonzero[count] = i
+            count += np.uint64(z[i] != 0)
+        for j in range(0, len(z), LANES):
+            sums = zeros_like(z)
+            for n in range(count):
+                sums = sums + z[nonzero[n]] * load(self.matrix[nonzero[n]], j)
+            store(self._gain, j, sums)
         return max(product(self._gain, z), 0.0)
 
     @noinline
-    def shrink(self, factor: float, drift: float) -> None:
-        """P ← P − factor·Pz·zᵀP + drift·I, for the inputs that have been in use."""
+    def shrink(self, curvature: float, variance: float, drift: float) -> None:
+        """Update P after `project`. Only the inputs that have been in use drift."""
+        if curvature * variance < _LOW_LEVERAGE:
+            self.skipped += 1
+            if self.skipped < _THINNING:
+                return
+            self.skipped, curvature, drift = 0, _THINNING * curvature, _THINNING * drift
+        factor = curvature / (1 + curvature * variance)
         for i in range(len(self.matrix)):
             if abs(self._gain[i]) > 1e-100:
                 add_scaled(-factor * self._gain[i], self._gain, self.matrix[i])
@@ -129,7 +151,7 @@ class BayesianLinear(Record):
         damping = 1 / (1 + curvature * variance)
         for k in range(len(self.weights)):
             add_scaled(damping * gradients[k], self.covariance._gain, self.weights[k])
-        self.covariance.shrink(damping * curvature, self.drift)
+        self.covariance.shrink(curvature, variance, self.drift)
         for entry in range(self.count):
             j = self._indices[entry]
             gain = self.sparse_variances[0, j] * self._values[entry]

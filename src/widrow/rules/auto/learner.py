@@ -19,14 +19,21 @@ from widrow.jit import elements, inline, kernel, noinline
 from widrow.jit.math import copy
 from widrow.persist.schema import saved
 from widrow.rules.auto.history import FIRST_TARGETS, RATES, ChangeDetector, Horizons, Targets
-from widrow.rules.auto.members import FAR_NETWORK, LINEAR, MEMBERS, Members, to_probabilities
+from widrow.rules.auto.members import (
+    DRIFTING_LINEAR,
+    FAR_NETWORK,
+    LINEAR,
+    MEMBERS,
+    Members,
+    to_probabilities,
+)
 from widrow.rules.auto.memory import ROWS
 from widrow.rules.auto.mixer import Mixer
 from widrow.rules.core.learner import Nonlinear, Problem, RawLayout
 from widrow.rules.core.replay import Random
 from widrow.rules.core.rows import LARGEST, Batch, Row
 
-_MOST_REPLAYS, _LEAST_REPLAYS, _WARM_UP_ROWS = 12, 2, 1_000
+_MOST_REPLAYS, _LEAST_REPLAYS, _WARM_UP_ROWS = 12, 1, 1_000
 """Replays matter least where the latest targets foretell the next, once the network is warm."""
 _RECENT_SHARE, _CONTEXT_SHARE = 0.25, 0.75
 """The share of replays whose age is log-uniform and not uniform; and that have their context."""
@@ -40,8 +47,8 @@ _IMPORTANCE_ROWS = 1_000
 _ERRORS, _LAST, _BEFORE_LAST = MEMBERS, MEMBERS + len(RATES), MEMBERS + len(RATES) + 1
 _ERROR_BEFORE, _FAR_ERROR, _OWN_ERROR, _RESIZED_ERROR = range(_BEFORE_LAST + 1, _BEFORE_LAST + 5)
 # Then what the mixers made of them, and what else learning the row will need.
-_NEXT, _FAR, _CONSENSUS, _BASE, _SIZE, _SCALE, _EARLIER, _RECORD = range(
-    _RESIZED_ERROR + 1, _RESIZED_ERROR + 9
+_NEXT, _FAR, _CONSENSUS, _BASE, _SIZE, _EARLIER, _RECORD = range(
+    _RESIZED_ERROR + 1, _RESIZED_ERROR + 8
 )
 
 
@@ -72,6 +79,9 @@ class AutoLearner(Nonlinear):
     _record: Floats
     _correction: Floats
     _scratch: Floats
+    _replays: Integers
+    _with_context: Mask
+    """Only some replays have their context, so that the network can also do without."""
 
     def __init__(self, problem: Problem, layout: RawLayout, seed: int) -> None:
         super().__init__(problem, problem.loss(None), may_anchor=False)
@@ -99,6 +109,7 @@ class AutoLearner(Nonlinear):
         self.random = Random.start(seed)
         self.kept_importances = np.zeros(len(self.members.encoder.gates))
         self._record = np.zeros((_RECORD, width))
+        self._replays, self._with_context = (np.zeros(_MOST_REPLAYS, t) for t in (np.int64, bool))
         self._correction, self._scratch = np.zeros((2, width))
 
     @inline
@@ -220,7 +231,7 @@ class AutoLearner(Nonlinear):
             z[_LAST, 0] = has_past * (targets.last - z[_BASE, 0] - z[_CONSENSUS, 0])
             z[_BEFORE_LAST, 0] = has_past * (targets.last - targets.before_last)
             z[_ERROR_BEFORE, 0], z[_FAR_ERROR, 0] = self.error_before, self.far_error
-            z[_OWN_ERROR, 0], z[_SCALE, 0] = self.own_error, self.horizons.scale
+            z[_OWN_ERROR, 0] = self.own_error
             growth = min(z[_SIZE, 0] / self.last_size, 3.0) if self.last_size > 0 else 1.0
             z[_RESIZED_ERROR, 0] = self.errors[0, 0] * (growth - 1)
         self.next_mixer.predict(z, z[_NEXT])
@@ -269,12 +280,13 @@ class AutoLearner(Nonlinear):
         """Keep the row that was just predicted, and its record, until its target is known."""
         self.members.encoder.memory.store()
         record = self.pending[self.streamed % len(self.pending)]
-        for i in range(_RECORD):
-            copy(self._record[i], record[i])
+        for k in range(record.shape[1]):
+            for i in range(_RECORD):
+                record[i, k] = self._record[i, k]
         self.streamed, self.waiting = self.streamed + 1, self.waiting + 1
         self.horizons.add_correction(self._correction)
 
-    @inline
+    @noinline
     def reveal(self, targets: Floats, weight: float, is_ready: bool) -> None:
         """Learn the oldest waiting row. It `is_ready` if the members have just predicted it."""
         record = self.pending[(self.streamed - self.waiting) % len(self.pending)]
@@ -286,6 +298,8 @@ class AutoLearner(Nonlinear):
     def learn_revealed(self, record: Floats, is_ready: bool) -> None:
         members, memory = self.members, self.members.encoder.memory
         slot, known = memory.slot(self.waiting), min(memory.count - self.waiting, ROWS)
+        known = int(min(self.detector.since_change + 1, known))
+        replays = self.choose_replays(known)
         row = memory.targets[slot]
         row[1] = self.targets.relative_weight(row[1])
         if members.classifies:
@@ -300,19 +314,18 @@ class AutoLearner(Nonlinear):
             previous = memory.numbers[memory.slot(min(self.waiting + 1, memory.count - 1))]
             members.predict_far(slot)
             members.predict_next(slot, previous, self.targets.persistence() > 0)
-        members.learn_linear(members.linear, slot)
-        members.learn_linear(members.drifting, slot)
+        members.learn_linear(members.linear, members._scores[LINEAR], slot)
+        members.learn_linear(members.drifting, members._scores[DRIFTING_LINEAR], slot)
         self.detector.observe(members.train_network(slot, self.streamed % 2 == 0))
         if self.targets.are_sorted():
             self.detector.since_change = self.targets.count
-        known = int(max(min(self.detector.since_change, known), 1))
         if not members.classifies:
             members.target.observe(0, row[0])
             if self.targets.count == known == FIRST_TARGETS:
                 self.tame_first_targets()
             if members.target.waits[0] <= 0:
                 members.renew_target(slot, known)
-        self.replay(known)
+        self.replay(replays, known)
 
     @noinline
     def tame_first_targets(self) -> None:
@@ -330,23 +343,31 @@ class AutoLearner(Nonlinear):
             self.members.target.waits[0] = 0
 
     @noinline
-    def replay(self, known: int) -> None:
-        """Train the network on some of the latest `known` rows, and now and then average it.
-
-        Only some rows have their context, so that the network can also do without.
-        """
-        members, random, persistence = self.members, self.random, self.targets.persistence()
-        recent_share = _RECENT_SHARE
-        if self.targets.are_sorted():
-            persistence = recent_share = 0.0
+    def choose_replays(self, known: int) -> int:
+        """Draw some of the latest `known` rows, in good time to fetch them. Return how many."""
+        memory, random, is_sorted = (
+            self.members.encoder.memory,
+            self.random,
+            self.targets.are_sorted(),
+        )
+        persistence = 0.0 if is_sorted else self.targets.persistence()
         relief = persistence * min(known / _WARM_UP_ROWS, 1.0)
-        replays = round(_MOST_REPLAYS - (_MOST_REPLAYS - _LEAST_REPLAYS) * relief)
-        for _ in range(replays):
-            u, is_recent = random.uniform(), random.uniform() < recent_share
+        count = int(_MOST_REPLAYS + 0.5 - (_MOST_REPLAYS - _LEAST_REPLAYS) * relief)
+        for i in range(count):
+            u, is_recent = random.uniform(), random.uniform() < _RECENT_SHARE and not is_sorted
             age = int((known + 1.0) ** u - 1 if is_recent else known * u)
-            slot = members.encoder.memory.slot(self.waiting + min(age, known - 1))
-            members.recall(slot, random.uniform() < _CONTEXT_SHARE * persistence)
-            members.train_network(slot, False)
+            self._replays[i] = memory.slot(self.waiting + min(age, known - 1))
+            self._with_context[i] = random.uniform() < _CONTEXT_SHARE * persistence
+            memory.prefetch(self._replays[i])
+        return count
+
+    @noinline
+    def replay(self, replays: int, known: int) -> None:
+        """Train the network on the chosen rows, and now and then average it."""
+        members = self.members
+        for i in range(replays):
+            members.recall(self._replays[i], self._with_context[i])
+            members.train_network(self._replays[i], False)
 
         rows = int(self.detector.since_change)
         every = 1 if rows < 64 else _AVERAGE_EVERY
@@ -361,7 +382,7 @@ class AutoLearner(Nonlinear):
         self.next_mixer.loss_sum += (error - z[_NEXT, 0]) ** 2
         self.far_mixer.loss_sum += (error - z[_FAR, 0]) ** 2
         correction = z[_NEXT, 0] - z[_FAR, 0]
-        self.horizons.add_error(error - z[_FAR, 0], correction, z[_SIZE, 0], z[_SCALE, 0])
+        self.horizons.add_error(error - z[_FAR, 0], correction, z[_SIZE, 0])
         self.far_mixer.learn_number(z, offset, weight)
         self.next_mixer.learn_number(z, offset, weight)
         self.error_before, self.far_error = self.errors[0, 0], offset
@@ -382,7 +403,7 @@ class AutoLearner(Nonlinear):
                     (k == label) - z[_CONSENSUS, k] - self.errors[i, k]
                 )
 
-    @inline
+    @noinline
     def calibrate(self, slot: int) -> None:
         """Score a held-out row of a fit, and let the far mixer learn it."""
         z, row = self._record, self.members.encoder.memory.targets[slot]
@@ -394,14 +415,18 @@ class AutoLearner(Nonlinear):
             error = row[0] - z[_BASE, 0] - z[_FAR, 0]
             self.far_mixer.loss_sum += error**2
             self.far_mixer.learn_number(z, row[0] - z[_BASE, 0], row[1])
-            self.horizons.add_error(error, 0.0, z[_SIZE, 0], 1.0)
-            self.next_mixer.noise, self.horizons.scale = self.far_mixer.noise, 1.0
+            self.horizons.add_error(error, 0.0, z[_SIZE, 0])
+            self.next_mixer.noise = self.far_mixer.noise
         self.next_mixer.weights[:MEMBERS] = 0.0
         copy(self.far_mixer.weights[: LINEAR + 1], self.next_mixer.weights)
 
     @property
     def joint(self) -> bool:
         return True
+
+    def assign_spare(self, feature: int, sibling: int) -> None:
+        roles = self.members.encoder._roles
+        roles[feature] = roles[sibling]
 
     def negate_output(self, k: int) -> None:
         self.members.scale_outputs(k, -1)
@@ -484,7 +509,10 @@ class AutoLearner(Nonlinear):
         return numbers, counts[encoder.embedding_of] / max(held, 1)
 
     def erase_rows(self, groups: list[Integers]) -> None:
-        """Forget the remembered rows, but not how important each group of features was in them."""
+        """Forget the remembered rows, but not how important each group of features was in them.
+
+        The next prediction still needs the last row's numbers and the last two targets.
+        """
         encoder, memory = self.members.encoder, self.members.encoder.memory
         for features, importance in zip(groups, self.importances(groups), strict=True):
             self.kept_importances[encoder.gates_of(features)] = importance

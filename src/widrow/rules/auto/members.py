@@ -87,7 +87,7 @@ class Members(Record):
         """Write the first two members' scores, and a regression's likely error."""
         network = self.network
         self.encoder.encode(slot, network)
-        network.forward(network.average, network.average.embeddings)
+        network.forward(network.average)
         copy(network._outputs[: len(self._errors)], self._scores[FAR_NETWORK])
         self._size[0] = max(network._outputs[-1], 0.0) * abs(self.unit())
         self.set_linear_inputs(slot)
@@ -97,19 +97,19 @@ class Members(Record):
     def predict_next(self, slot: int, previous: Floats, with_context: bool) -> None:
         """Write the others' scores, after `predict_far`. All are then ready to learn the row."""
         network, outputs = self.network, self.network._outputs[: len(self._errors)]
+        has_past = self.standardize_recent(slot)
         self.set_drifting_inputs(slot, previous)
         self.drifting.predict(self._scores[DRIFTING_LINEAR])
-        if with_context:
-            self.add_context(slot)
-        network.forward(network.average, network.current.embeddings)
+        bases, sums, plain = network.bases, network._sums, network.bases.count
+        if with_context and has_past:
+            self.encoder.add_context(slot, self._recent, network)
+        bases.add_up(network.average.bases, plain, sums[0])  # on top of the far network's sum
+        network.embedded.add_up(network.current.embeddings, 0, sums[1])
+        network.finish(network.average)
         copy(outputs, self._scores[SLOW_NETWORK])
-        network.forward(network.current, network.current.embeddings)
+        bases.add_up(network.current.bases, 0, sums[0])
+        network.finish(network.current)
         copy(outputs, self._scores[FAST_NETWORK])
-
-    @inline
-    def add_context(self, slot: int) -> None:
-        if self.standardize_recent(slot):
-            self.encoder.add_context(slot, self._recent, self.network)
 
     @noinline
     def standardize_recent(self, slot: int) -> bool:
@@ -146,7 +146,6 @@ class Members(Record):
         """Take them from the row that has just been encoded, and from the one before it."""
         encoder, z = self.encoder, self.drifting._z
         z[0], z[_LINEAR_SCORE] = 1.0, self._scores[LINEAR, 0] * (len(self._errors) == 1)
-        self.standardize_recent(slot)
         copy(self._recent, z[1:])
         for j in range(min(len(encoder._scores), _DRIFTING_NUMBERS)):
             i, before = _LINEAR_SCORE + 1 + 3 * j, previous[j]
@@ -165,15 +164,14 @@ class Members(Record):
             scores[k] = (y == k + (len(scores) == 1)) - scores[k]
 
     @noinline
-    def learn_linear(self, member: BayesianLinear, slot: int) -> None:
-        """Learn a row whose inputs are set. For classes this is an extended Kalman filter."""
+    def learn_linear(self, member: BayesianLinear, scores: Floats, slot: int) -> None:
+        """Learn the row that it has just scored. For classes this is an extended Kalman filter."""
         errors, targets = self._errors, self.encoder.memory.targets
         y, weight = targets[slot, 0], targets[slot, 1]
-        member.predict(errors)
         variance, curvature = member.variance(), 1.0
         factor = moderation(variance) if self.classifies else 1.0
         for k in range(len(errors)):
-            errors[k] *= factor
+            errors[k] = scores[k] * factor
         self.to_errors(errors, y, _LINEAR_HUBER)
         if self.classifies:  # Σ p·(1 − p); as a heuristic, many classes share a part of that
             curvature, others = 0.0, len(errors) - 1
@@ -207,15 +205,15 @@ class Members(Record):
             return -math.log(1 - size + 1e-3)
         return float(size**2 - max(size - _HUBER, 0.0) ** 2) / 2
 
-    @inline
+    @noinline
     def recall(self, slot: int, with_context: bool) -> None:
         """Take a remembered row forward through the present network."""
         self.encoder.encode(slot, self.network)
-        if with_context:
-            self.add_context(slot)
-        self.network.forward(self.network.current, self.network.current.embeddings)
+        if with_context and self.standardize_recent(slot):
+            self.encoder.add_context(slot, self._recent, self.network)
+        self.network.forward(self.network.current)
 
-    @inline
+    @noinline
     def train_network(self, slot: int, trains_gates: bool) -> float:
         """Take a step on the row that has just gone forward, and return its squared error.
 

@@ -7,6 +7,7 @@ import numpy as np
 from widrow.arrays import Floats, Integers
 from widrow.jit import Element, Record, inline
 from widrow.jit.math import copy
+from widrow.jit.simd import prefetch
 from widrow.persist.schema import Index, saved
 from widrow.rules.auto.numbers import Shorts
 
@@ -67,6 +68,18 @@ class Memory(Record):
         copy(self.amounts[new], self.amounts[slot])
         copy(self.recent_targets[new], self.recent_targets[slot])
         return slot
+
+    @inline
+    def prefetch(self, slot: int) -> None:
+        """Start to bring a row into the processor's cache."""
+        prefetch(self.numbers[slot], 0)
+        prefetch(self.numbers[slot], 8)
+        prefetch(self.codes[slot], 0)
+        prefetch(self.deviations[slot], 0)
+        prefetch(self.levels[slot], 0)
+        prefetch(self.amounts[slot], 0)
+        prefetch(self.recent_targets[slot], 0)
+        prefetch(self.targets[slot], 0)
 
     def take(self, other: "Memory", slots: Integers) -> None:
         """Hold only these rows of another memory, or of this one."""

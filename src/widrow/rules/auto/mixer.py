@@ -14,7 +14,7 @@ from widrow.jit import Record, elements, inline, noinline
 from widrow.persist.schema import saved
 from widrow.rules.auto.kalman import Covariance, add_scaled
 
-_DRIFT, _HUBER, _NOISE_MEMORY = 1e-6, 4.0, 500
+_DRIFT, _CLASS_DRIFT, _HUBER, _NOISE_MEMORY = 1e-6, 3e-6, 4.0, 500
 _OUTER_PRODUCT = 0.2
 """This share of the Hessian is the gradient's outer product, which damps a confident mistake."""
 
@@ -26,7 +26,7 @@ def log_softmax(scores: Floats) -> None:
     for k in range(len(scores)):
         top = max(top, scores[k])
     for k in range(len(scores)):
-        total += math.exp(scores[k] - top)
+        total += math.exp(scores[k] - top) if scores[k] < top else 1.0
     normalizer = top + math.log(total)
     for k in range(len(scores)):
         scores[k] -= normalizer
@@ -53,10 +53,11 @@ class Mixer(Record):
 
     @noinline
     def predict(self, z: Floats, scores: Floats) -> None:
-        scores[:] = 0.0
-        for i in range(self.size):
-            for k in range(len(scores)):
-                scores[k] += self.weights[i] * z[i, k]
+        for k in range(len(scores)):
+            score = 0.0
+            for i in range(self.size):
+                score += self.weights[i] * z[i, k]
+            scores[k] = score
         if len(scores) > 1:
             log_softmax(scores)
 
@@ -69,15 +70,23 @@ class Mixer(Record):
         square = min(error**2, 25 * self.noise) if self.rows > 10 and self.noise > 0 else error**2
         self.noise += (square - self.noise) / min(self.rows, _NOISE_MEMORY)
         noise = max(self.noise, abs(error) * math.sqrt(self.noise) / _HUBER) / weight
-        total = noise + self.covariance.project(self._u)
-        if total > 1e-280:
-            add_scaled(error / total, self.covariance._gain, self.weights)
-            self.covariance.shrink(1 / total, _DRIFT)
+        if noise > 1e-280:
+            self.step(error / noise, 1 / noise, _DRIFT)
+
+    @noinline
+    def step(self, gradient: float, curvature: float, drift: float) -> None:
+        """Learn the inputs in `_u`, given the loss's negative slope and curvature in w·u."""
+        variance = self.covariance.project(self._u)
+        add_scaled(gradient / (1 + curvature * variance), self.covariance._gain, self.weights)
+        self.covariance.shrink(curvature, variance, drift)
 
     @noinline
     def learn_class(self, z: Floats, label: int, weight: float, probabilities: Floats) -> None:
         """A Newton step. The Hessian Σ p·(z − z̄)(z − z̄)ᵀ is taken in one class at a time."""
         self.rows += 1
+        if len(probabilities) == 2:
+            self.learn_one_of_two(z, label, weight)
+            return
         self.predict(z, probabilities)
         for k in range(len(probabilities)):
             probabilities[k] = math.exp(probabilities[k])
@@ -93,7 +102,17 @@ class Mixer(Record):
             if curvature > 1e-3:
                 for i in range(self.size):
                     self._u[i] = z[i, k] - self._mean[i]
-                total = 1 / curvature + self.covariance.project(self._u)
-                self.covariance.shrink(1 / total, 3 * _DRIFT * (k == label))
+                self.step(0.0, curvature, _CLASS_DRIFT * (k == label))
         self.covariance.project(self._gradient)
         add_scaled(weight, self.covariance._gain, self.weights)
+
+    @inline
+    def learn_one_of_two(self, z: Floats, label: int, weight: float) -> None:
+        """A fast path for two classes, whose z − z̄ both lie along the difference of their z."""
+        logit = 0.0
+        for i in range(self.size):
+            self._u[i] = z[i, label] - z[i, 1 - label]
+            logit += self.weights[i] * self._u[i]
+        miss = 1 / (1 + math.exp(min(logit, 500.0)))
+        curvature = miss * ((1 - _OUTER_PRODUCT) * (1 - miss) + _OUTER_PRODUCT * miss)
+        self.step(weight * miss, weight * curvature, _CLASS_DRIFT)

@@ -17,7 +17,16 @@ from numpy.typing import NDArray
 
 from widrow.arrays import Floats, Integers
 from widrow.jit import Element, Record, elements, inline, noinline
-from widrow.jit.simd import Vector, aligned_zeros, full_like, load, store, total, zeros_like
+from widrow.jit.simd import (
+    Vector,
+    aligned_zeros,
+    full_like,
+    load,
+    load_rest,
+    store,
+    total,
+    zeros_like,
+)
 from widrow.persist.schema import saved
 from widrow.rules.auto.numbers import Singles, f32
 
@@ -36,8 +45,8 @@ class Inputs(Record):
     count = Element[int]("_count", 0)
 
     def __init__(self, most: int) -> None:
-        self._rows, self._gates = np.zeros((2, most), np.uint32)
-        self._values, self._count = np.zeros(most, f32), np.zeros(1, np.int64)
+        self._rows, self._gates = np.zeros((2, most + 1), np.uint32)
+        self._values, self._count = np.zeros(most + 1, f32), np.zeros(1, np.int64)
 
     @inline
     def put(self, entry: int, row: int, value: np.float32, gate: int) -> int:
@@ -46,13 +55,25 @@ class Inputs(Record):
         self._rows[place], self._values[place], self._gates[place] = row, value, gate
         return entry + 1
 
-    @inline
-    def add_up(self, table: Singles, a: Vector, b: Vector) -> tuple[Vector, Vector]:
-        """Return (a, b) + Σ value·row."""
-        for entry in range(self.count):
-            w, x = table[self._rows[entry]], self._values[entry]
+    @noinline
+    def add_up(self, table: Singles, first: int, sums: Singles) -> None:
+        """sums ← Σ value·row, or if `first` isn't 0, add the entries from there on to `sums`."""
+        a = b = c = d = zeros_like(sums)  # two entries at a time hide the latency of an FMA
+        if first:
+            a, b = load(sums, 0), load(sums, 16)
+        self.put(self.count, 0, f32(0), 0)
+        for entry in range(first, self.count, 2):
+            i, j = np.uint64(entry), np.uint64(entry + 1)
+            w, x, v, y = (
+                table[self._rows[i]],
+                self._values[i],
+                table[self._rows[j]],
+                self._values[j],
+            )
             a, b = a + x * load(w, 0), b + x * load(w, 16)
-        return a, b
+            c, d = c + y * load(v, 0), d + y * load(v, 16)
+        store(sums, 0, a + c)
+        store(sums, 16, b + d)
 
     @inline
     def descend(self, table: Singles, a: Vector, b: Vector) -> None:
@@ -71,10 +92,11 @@ class Inputs(Record):
 
     @inline
     def squared_norm(self) -> np.float32:
-        norm = f32(0)
-        for entry in range(self.count):
-            norm += self._values[entry] * self._values[entry]
-        return norm
+        values, sums = self._values[: self.count], zeros_like(self._values)
+        for entry in range(0, len(values), 16):
+            lanes = load_rest(values, entry)
+            sums = sums + lanes * lanes
+        return f32(total(sums))
 
 
 @dataclass(init=False)
@@ -134,12 +156,14 @@ class Network(Record):
     """The loss's greatest second derivative in an output."""
     bases: Inputs
     embedded: Inputs
+    _sums: Singles
+    """The first layer's parts: from the bases, and from the embeddings."""
     _h1: Singles
     _h2: Singles
     _delta1: Singles
     _delta2: Singles
     _active: NDArray[np.uint32]
-    """The first units that are above 0, and last how many there are."""
+    """After `backward`: the first units that are above 0, and last how many there are."""
     _outputs: Floats
 
     def __init__(
@@ -153,28 +177,32 @@ class Network(Record):
         self.current, self.average = (Weights(*tables, outputs, seed) for _ in range(2))
         self.errors, self.curvature = np.zeros(2), curvature
         self.bases, self.embedded = map(Inputs, entries)
+        self._sums = aligned_zeros(2, UNITS, f32)
         self._h1, self._h2, self._delta1, self._delta2 = aligned_zeros(4, UNITS, f32)
         self._active, self._outputs = np.zeros(UNITS + 2, np.uint32), np.zeros(outputs)
 
     @noinline
-    def forward(self, weights: Weights, embeddings: Singles) -> None:
+    def forward(self, weights: Weights) -> None:
         """Take the inputs to `_outputs`."""
-        h1, h2, active, count = self._h1, self._h2, self._active, np.uint64(0)
-        a, b = self.bases.add_up(weights.bases, zeros_like(h1), zeros_like(h1))
-        a, b = self.embedded.add_up(embeddings, a, b)
-        store(h1, 0, a)
-        store(h1, 16, b)
-        for i in range(UNITS):
-            active[count] = i
-            count += np.uint64(h1[i] > 0)
-        active[-1] = count
-        a, b = load(weights.hidden[UNITS], 0), load(weights.hidden[UNITS], 16)
-        for n in range(active[-1]):
-            w, h = weights.hidden[active[n]], h1[active[n]]
-            a, b = a + h * load(w, 0), b + h * load(w, 16)
-        store(h2, 0, a)
-        store(h2, 16, b)
-        for j in range(UNITS):
+        self.bases.add_up(weights.bases, 0, self._sums[0])
+        self.embedded.add_up(weights.embeddings, 0, self._sums[1])
+        self.finish(weights)
+
+    @noinline
+    def finish(self, weights: Weights) -> None:
+        """Take the first layer's sums to `_outputs`."""
+        h1, h2, hidden = self._h1, self._h2, weights.hidden
+        # LLVM vectorises a loop over len(h1), but would unroll one over UNITS into scalar code.
+        for i in range(len(h1)):
+            h1[i] = max(self._sums[0, i] + self._sums[1, i], f32(0))
+        a, b = load(hidden[UNITS], 0), load(hidden[UNITS], 16)
+        c = d = zeros_like(h1)
+        for i in range(0, UNITS, 2):
+            a, b = a + h1[i] * load(hidden[i], 0), b + h1[i] * load(hidden[i], 16)
+            c, d = c + h1[i + 1] * load(hidden[i + 1], 0), d + h1[i + 1] * load(hidden[i + 1], 16)
+        store(h2, 0, a + c)
+        store(h2, 16, b + d)
+        for j in range(len(h2)):
             h2[j] = max(h2[j], f32(0))
         a, b = load(h2, 0), load(h2, 16)
         for k in range(len(self._outputs)):
@@ -194,17 +222,21 @@ class Network(Record):
             a, b, power = a + e * load(w, 0), b + e * load(w, 16), power + self._outputs[k] ** 2
         store(delta2, 0, a)
         store(delta2, 16, b)
-        for j in range(UNITS):
+        for j in range(len(h2)):
             delta2[j] *= f32(h2[j] > 0)
+        active, count = self._active, np.uint64(0)
+        for i in range(UNITS):
+            active[count] = i
+            count += np.uint64(self._h1[i] > 0)
+        active[-1] = count
         for j in range(0, UNITS, 16):
             store(delta1, j, zeros_like(h2))
-        a, b, h1_norm, delta1_norm = load(delta2, 0), load(delta2, 16), f32(1), f32(0)
-        for n in range(self._active[-1]):
-            i = self._active[n]
-            delta = total(a * load(weights.hidden[i], 0) + b * load(weights.hidden[i], 16))
-            delta1[i], delta1_norm = delta, delta1_norm + delta * delta
-            h1_norm += self._h1[i] * self._h1[i]
-        h2_norm = 1 + total(load(h2, 0) * load(h2, 0) + load(h2, 16) * load(h2, 16))
+        a, b, delta1_norm = load(delta2, 0), load(delta2, 16), f32(0)
+        for n in range(count):
+            w = weights.hidden[active[n]]
+            delta = total(a * load(w, 0) + b * load(w, 16))
+            delta1[active[n]], delta1_norm = delta, delta1_norm + delta * delta
+        h1_norm, h2_norm = 1 + _squared_norm(self._h1), 1 + _squared_norm(h2)
         first = delta1_norm * (self.bases.squared_norm() + self.embedded.squared_norm())
         return power, power * h2_norm + total(a * a + b * b) * h1_norm + _FIRST_LAYER_GAIN * first
 
@@ -231,7 +263,7 @@ class Network(Record):
         self.bases.descend(weights.bases, a, b)
         self.embedded.descend(weights.embeddings, a, b)
 
-    @inline
+    @noinline
     def average_upper_layers(self, kept: float, share: float) -> None:
         current, average = self.current, self.average
         decay_and_average(current.hidden[:UNITS], average.hidden[:UNITS], kept, share)
@@ -239,6 +271,11 @@ class Network(Record):
         decay_and_average(current.output, average.output, kept, share)
         for k in range(len(current.output_bias)):
             average.output_bias[k] += f32(share) * (current.output_bias[k] - average.output_bias[k])
+
+
+@inline
+def _squared_norm(h: Singles) -> np.float32:
+    return f32(total(load(h, 0) * load(h, 0) + load(h, 16) * load(h, 16)))
 
 
 @inline

@@ -18,6 +18,7 @@ Shorts = NDArray[np.int16]
 f32 = np.float32
 
 _QUANTILES, _SAMPLE, _LONGEST_WAIT = 64, 1_024, 4_096
+_GAPS = tuple(gap for gap in range(_SAMPLE, 0, -1) if 6**10 % gap == 0)
 _SOFT_CLIP, _FAR = 5.0, 1e15
 _SLOTS, _MOST_VALUES, _FEW_VALUES = 4_096, 3_000, 16
 
@@ -25,7 +26,7 @@ _SLOTS, _MOST_VALUES, _FEW_VALUES = 4_096, 3_000, 16
 @inline
 def squash(score: np.float32) -> np.float32:
     """Clip a standard score softly, at ±5."""
-    return score / np.sqrt(f32(1) + score * score * f32(1 / _SOFT_CLIP**2))  # type: ignore[no-any-return]
+    return f32(score / np.sqrt(f32(1) + score * score * f32(1 / _SOFT_CLIP**2)))
 
 
 @dataclass(init=False)
@@ -69,7 +70,7 @@ class Quantiles(Record):
         for q in range(_QUANTILES):  # in SIMD, counting is quicker than a binary search
             below = np.int32(below + (knots[0, q] <= score))
         i = np.uint64(max(int(below) - 1, 0))
-        return knots[1, i] + knots[2, i] * max(score - knots[0, i], f32(0))  # type: ignore[no-any-return]
+        return f32(knots[1, i] + knots[2, i] * max(score - knots[0, i], f32(0)))
 
     @inline
     def observe(self, j: int, x: float) -> None:
@@ -133,15 +134,15 @@ def _moments(values: Floats) -> tuple[float, float]:
 
 @inline
 def _sort(values: Floats) -> None:
-    """Shell sort. NumPy's sort would allocate, which a kernel can't."""
-    gap = len(values)
-    while gap > 1:
-        gap = gap // 3 + 1
-        for i in range(gap, len(values)):
-            value, place = values[i], i
-            while place >= gap and values[place - gap] > value:
-                values[place], place = values[place - gap], place - gap
-            values[place] = value
+    """Shell sort with Pratt's gaps, 2ᵖ3ᑫ, each of which needs one pass and no branch.
+
+    NumPy's sort would allocate, which a kernel can't.
+    """
+    for gap in _GAPS:
+        for i in range(len(values) - gap):
+            a, b = np.uint64(i), np.uint64(i + gap)
+            low, high = values[a], values[b]
+            values[a], values[b] = (low if low < high else high), (high if low < high else low)
 
 
 @dataclass(init=False)
@@ -166,9 +167,9 @@ class Codes(Record):
     def slot(self, j: int, x: float) -> int:
         """Return the slot that holds the value, or the empty one where it would go."""
         key = _fingerprint(x)
-        slot = key * 40_503 // 65_536 % _SLOTS
+        slot = (key * 40_503 >> 16) & (_SLOTS - 1)
         while self.fingerprints[j, slot] != key and self.fingerprints[j, slot] != 0:
-            slot = (slot + 1) % _SLOTS
+            slot = (slot + 1) & (_SLOTS - 1)
         return slot
 
     @inline
