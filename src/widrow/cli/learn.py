@@ -62,6 +62,9 @@ class Request:
     series: Annotated[
         Annotated[str | None, "text"], _flag("COL", "Each of its values keeps its own lags.")
     ] = None
+    delay: Annotated[
+        int | None, _flag("N", "A target is known, and learned, N rows later. [default: 0]")
+    ] = None
     task: Annotated[
         Task | None, Option(help="[default: classify for text, true/false, 0/1 and ±1]")
     ] = None
@@ -105,7 +108,6 @@ class Request:
     time: Annotated[
         str | None, _flag("COL", "Order the rows by this. Allows \"rls(window='30d')\".")
     ] = None
-    delay: Annotated[int | None, _flag("N", "A target is known N rows later. [default: 0]")] = None
     min_rows: Annotated[int | None, _flag("N", "Give no rolling results on fewer rows.")] = None
     sample_weight: Annotated[str | None, _flag("COL", "The column of row weights.")] = None
     frequency_weights: Annotated[
@@ -176,7 +178,7 @@ class Request:
     @property
     def rolling(self) -> list[str]:
         """The given flags that ask for a rolling regression, which leaves no single model."""
-        return list(self.given("by", "time", "delay", "min_rows"))
+        return list(self.given("by", "time", "min_rows"))
 
     @property
     def names_columns(self) -> bool:

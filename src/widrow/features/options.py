@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from widrow.errors import InputError
+from widrow.errors import InputError, plural
 from widrow.settings import optional, switch, validate, whole
 
 MOST_DEGREE = 20
@@ -32,6 +32,7 @@ class Options:
     max_levels: int | None
     lags: Any
     series: Any
+    delay: int
     intercept: bool
     standardize: bool
     missing: str | None
@@ -58,6 +59,7 @@ class Options:
             max_levels=optional(whole(1)),
             lags=_lags,
             series=optional(_column),
+            delay=whole(0),
             intercept=switch,
             standardize=switch,
             missing=optional(_policy),
@@ -69,6 +71,11 @@ class Options:
         )
         if self.series is not None and not self.lags:
             raise InputError("`series` says whose `lags` a row takes. Give `lags` too.")
+        if self.lags and self.lags[0] <= self.delay:
+            raise InputError(
+                f"With a `delay` of {self.delay:,}, the target of {plural(self.lags[0], 'row')}"
+                f" before is not known in time. Use `lags` of {self.delay + 1:,} or more."
+            )
         if self.offset is not None and self.lags:
             raise InputError("`lags` take no `offset`. Subtract that from the target first.")
         if self.cluster is not None and self.errors not in (None, "hc1"):

@@ -1,6 +1,7 @@
 """One call's rows, encoded for a model's learner, and the kernels that take them through it."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -11,7 +12,8 @@ from widrow.features.inference import admit
 from widrow.features.missing import notice_skips
 from widrow.features.terms import Cells, Timeline
 from widrow.io.table import Coded, Column, Opaque, Table, as_coded, as_numbers, no_such_column
-from widrow.models.forecast import forecast, learn_across_gaps
+from widrow.models.delay import NO_TRACE, DelayedPass, learn_late, longest_row
+from widrow.models.forecast import NO_FEEDBACK, feedback_for, forecast, learn_across_gaps
 from widrow.models.hand_over import HandOver
 from widrow.models.metrics import respond
 from widrow.models.state import State
@@ -48,7 +50,7 @@ class EncodedBatch:
             state.resize()
         options, features, learns = columns.options, columns.features, offered is not None
         self.cells = Cells(table, columns.space, columns.numeric, targets, learns, is_fit)
-        self.cells.has_learned = state.head.rows > 0
+        self.cells.has_learned = state.rows_taken > 0
         # A penalty on products would depend on where their factors are measured from.
         is_penalized = options.multiplies and state.rule.penalizes_products()
         self.encoding = Encoding(
@@ -61,6 +63,9 @@ class EncodedBatch:
         if columns.features > features:
             state.resize()
         self.rows = self.encoding.rows
+        if learns and not is_fit and state.backlog and longest_row(self.rows) > state.backlog_room:
+            state.backlog_room = longest_row(self.rows)
+            state.resize()
         self.offsets = self._read_offsets()
         if self._hand_over:
             self._hand_over.encoding = self.encoding
@@ -107,25 +112,54 @@ class EncodedBatch:
         return replace(coded, codes=codes, values=[*coded.values, None])
 
     def learn(self, targets: Floats, start: int = 0, trace: Floats | None = None) -> Floats:
-        """Learn rows and return the head's answers. `trace` takes each row's coefficients."""
+        """Learn rows and return the head's answers. `trace` takes each row's coefficients.
+
+        With a delay, the targets are one column, as the backlog holds them.
+        """
         if self._hand_over and self._hand_over.row() < start + len(targets):
             return self._learn_across_hand_over(self._hand_over, targets, start, trace)
-        state, batch = self.state, self.batch(targets, start)
-        if (lags := state.columns.lags) and (line := self._line_with_gaps()):
+        state, batch, answers = self.state, self.batch(targets, start), None
+        if (line := self._line_with_gaps()) and (lags := state.columns.lags):
             rows = batch.rows = self._own_rows()
             places = [*map(list(state.columns.numeric).index, lags.makes())]
             self.forecast_only = has_gap = np.isnan(rows.numbers[:, places].sum(axis=1))
-            row = learn_across_gaps(state, batch, line, has_gap, trace)
-            lags.store(line)
-        elif self._hand_over:
-            row = self._hand_over.learn(batch, trace)
+            targets = batch.targets = np.where(has_gap[:, None], np.nan, targets)
+        if state.backlog:
+            answers = np.empty((len(targets), state.head.answer_width))
+            work = partial(self._learn_late, batch, targets, start, line, answers)
+        elif line:
+            work = partial(learn_across_gaps, state, batch, line)
         else:
-            row = learn_batch(state.learner, batch, trace)
+            work = partial(learn_batch, state.learner, batch)
+        row = self._hand_over.learn(work, trace) if self._hand_over else work(trace)
+        if line and lags:
+            lags.store(line)
         if row < len(targets):
-            error = state.rule.divergence(state.learner, batch, row)
+            error = state.rule.divergence(state.learner, batch, max(row, 0))
             error.row += start
             raise error
-        return self.answers(batch)
+        return self.answers(batch) if answers is None else answers
+
+    def _learn_late(
+        self,
+        batch: Batch,
+        targets: Floats,
+        start: int,
+        line: Timeline | None,
+        answers: Floats,
+        trace: Floats | None,
+    ) -> int:
+        """The backlog takes the rows and targets as they were given, and not the batch's."""
+        state, stop = self.state, start + len(targets)
+        assert state.backlog
+        rows = batch.rows if line else self.rows.part(start, stop)
+        view = self._hand_over.narrowed(state.backlog) if self._hand_over else state.backlog
+        work = DelayedPass.over(
+            state, view, feedback_for(state, rows, line) if line else NO_FEEDBACK
+        )
+        scores = np.empty((len(targets), state.learner.outputs))
+        given = replace(batch, rows=rows, targets=targets, scores=scores)
+        return learn_late(work, given, answers, NO_TRACE if trace is None else trace, True)
 
     def predict(self, start: int, stop: int) -> Floats:
         """Return the head's answers for these rows."""
@@ -188,7 +222,13 @@ class EncodedBatch:
         cut = 0 if self._line_with_gaps() else max(int(hand_over.row()) - start, 0)
         traces = (None, None) if trace is None else (trace[:cut], trace[cut:])
         answers = [self.learn(targets[:cut], start, traces[0])] if cut else []
+        columns = self.state.columns
+        centres = columns.numbers.centres()
         hand_over.finish()
+        if backlog := self.state.backlog:  # its numbers are measured from the centres too
+            moves = np.zeros(columns.features)
+            moves[[*columns.numeric.values()]] = columns.numbers.centres() - centres
+            backlog.values -= moves[backlog.features]
         self._hand_over = None
         return np.concatenate([*answers, self.learn(targets[cut:], start + cut, traces[1])])
 

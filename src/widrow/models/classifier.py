@@ -61,6 +61,7 @@ class Classifier(Model):
         hashed: Iterable[str | int] = (),
         text: Iterable[str | int] = (),
         max_levels: int | None = None,
+        delay: int = 0,
         intercept: bool = True,
         standardize: bool = True,
         missing: str | None = None,
@@ -165,7 +166,9 @@ class Classifier(Model):
         return coded, has_label[coded.codes]
 
     def _learn(self, feed: EncodedBatch, targets: Coded, history: bool) -> Outcome:
-        return learn_labels(feed, targets, history)
+        learn = learn_late_labels if feed.state.backlog else learn_labels
+        stretches = learn(feed, targets, history)
+        return _assemble(feed, stretches, targets, history)
 
     def _targets_to_fit(self, feed: EncodedBatch, targets: Coded) -> Floats:
         if new := arrivals(feed, targets):
@@ -248,17 +251,12 @@ def arrivals(feed: EncodedBatch, column: Coded) -> list[tuple[int, Any]]:
     return new
 
 
-def learn_labels(feed: EncodedBatch, column: Coded, history: bool) -> Outcome:
+def learn_labels(feed: EncodedBatch, column: Coded, history: bool) -> list[_Stretch]:
     """Predict and learn each row. A new class's first row is predicted before it has a place."""
     state, stretches, done = feed.state, [], 0
 
     def learn_until(stop: int) -> _Stretch:
-        rows, labels = slice(done, stop), _labels(feed)
-        trace = None
-        if history:
-            trace = np.empty((stop - done, len(state.learner.origin), 1 + state.columns.features))
-        answers = feed.learn(targets_for(feed, column, rows), done, trace)
-        return _Stretch(rows, answers, list(labels.places), trace)
+        return _learn_stretch(feed, targets_for(feed, column, slice(done, stop)), done, history)
 
     for row, label in arrivals(feed, column):
         if _labels(feed).confirm(label):
@@ -277,13 +275,54 @@ def learn_labels(feed: EncodedBatch, column: Coded, history: bool) -> Outcome:
         assert isinstance(state.head, ClassScorer)
         with state.head.paused():
             surprise.trace = learn_until(row + 1).trace
-        state.head.add_unforeseen(_labels(feed).seen()[label])
+        state.head.add_unforeseen(place := _labels(feed).seen()[label])
+        state.head.count(place)
         stretches.append(surprise)
         done += 1
-    stretches.append(learn_until(feed.count))
-    outcome = _assemble(feed, stretches, history)
-    outcome.per_row["_labels"] = column
-    return outcome
+    return [*stretches, learn_until(feed.count)]
+
+
+def learn_late_labels(feed: EncodedBatch, column: Coded, history: bool) -> list[_Stretch]:
+    """Do so under a delay, where a label gets its class only when its first row falls due."""
+    state, stretches, done = feed.state, [], 0
+    assert state.backlog
+    arrivals(feed, column)  # for its checks
+    codes = {label: code for code, label in enumerate(state.backlog_labels)}
+    first = column.first_rows(feed.learned)
+    for k in np.argsort(first)[: np.count_nonzero(first < feed.count)]:
+        codes.setdefault(column.values[k], len(codes))
+    state.backlog_labels = tuple(codes)
+    targets = np.array([codes.get(label, np.nan) for label in column.values], float)[column.codes]
+    targets = np.where(feed.learned, targets, np.nan)[:, None]
+    due = np.append(state.backlog.waiting(), targets)  # due[i] is learned after row i's prediction
+    seen, (found, rows) = _labels(feed).seen(), np.unique(due, return_index=True)
+    for row in np.sort(rows[~np.isnan(found)]).tolist():
+        label = state.backlog_labels[int(due[row])]
+        if label in seen or _labels(feed).confirm(label):
+            continue
+        if row >= feed.count:
+            break
+        stretches.append(_learn_stretch(feed, targets[done:row], done, history))
+        stretches.append(last := _learn_stretch(feed, targets[row : row + 1], row, False))
+        if not _labels(feed).places:
+            state.labels = Labels.of([label])
+            state.resize()
+        elif state.add_class(label):
+            for stretch in stretches:
+                stretch.swap()
+        done, last.trace = row + 1, _new_trace(state, 1) if history else None
+        feed.learn(targets[:0], done, last.trace)  # this learns the row that awaited its class
+    return [*stretches, _learn_stretch(feed, targets[done:], done, history)]
+
+
+def _learn_stretch(feed: EncodedBatch, targets: Floats, start: int, history: bool) -> _Stretch:
+    trace = _new_trace(feed.state, len(targets)) if history else None
+    answers = feed.learn(targets, start, trace)
+    return _Stretch(slice(start, start + len(targets)), answers, list(_labels(feed).places), trace)
+
+
+def _new_trace(state: State, rows: int) -> Floats:
+    return np.empty((rows, len(state.learner.origin), 1 + state.columns.features))
 
 
 def predicted_labels(places: list[Any], chosen: Floats) -> NDArray[Any]:
@@ -297,7 +336,9 @@ def predicted_labels(places: list[Any], chosen: Floats) -> NDArray[Any]:
     return label_array([*known, np.nan if is_numeric else None])[index]
 
 
-def _assemble(feed: EncodedBatch, stretches: list[_Stretch], history: bool) -> Outcome:
+def _assemble(
+    feed: EncodedBatch, stretches: list[_Stretch], column: Coded, history: bool
+) -> Outcome:
     """Join the stretches, under the classes as they stand at the end."""
     labels, state = _labels(feed), feed.state
     order = labels.order()
@@ -328,9 +369,10 @@ def _assemble(feed: EncodedBatch, stretches: list[_Stretch], history: bool) -> O
             if by_place.shape[1] == 1 and not pairs:
                 by_place = np.concatenate([-by_place, by_place], axis=1)
             trace[rows, : by_place.shape[1]] = by_place
-    per_row = {
+    per_row: dict[str, Any] = {
         "prediction": predicted_labels(list(vocabulary), chosen),
         "probability": None if probability is None else probability[:, order],
+        "_labels": column,
     }
     if trace is not None and pairs:
         trace = _by_pair(order, pairs, trace.swapaxes(0, 1)).swapaxes(0, 1)

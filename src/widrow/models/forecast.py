@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from widrow.arrays import Floats, Integers, Mask
+from widrow.arrays import Floats, Integers
 from widrow.errors import InputError, plural
 from widrow.features.encode import ExpandedRows
 from widrow.features.terms import Timeline
@@ -20,14 +20,11 @@ def forecast(state: State, batch: Batch, line: Timeline) -> None:
     _forecast(state.learner, *_fed_back(state, batch, line), state.columns.keeps_gaps)
 
 
-def learn_across_gaps(
-    state: State, batch: Batch, line: Timeline, has_gap: Mask, trace: Floats | None
-) -> int:
-    """Do as `learn_batch` does, but forecast the rows that have a gap in their lags."""
-    batch.targets = np.where(has_gap[:, None], np.nan, batch.targets)
+def learn_across_gaps(state: State, batch: Batch, line: Timeline, trace: Floats | None) -> int:
+    """Do as `learn_batch` does, with forecasts for the gaps in the rows' lags."""
     learner, (batch, feedback) = state.learner, _fed_back(state, batch, line)
     if trace is None:
-        return _learn(learner, batch, feedback, 0, len(has_gap))
+        return _learn(learner, batch, feedback, 0, len(batch.scores))
     for i in range(len(trace)):
         if _learn(learner, batch, feedback, i, i + 1) == i:
             return i
@@ -61,9 +58,9 @@ def compounded_noise(state: State, line: Timeline | None, count: int) -> Floats:
 
 @dataclass
 class WrittenOut(Rows):
-    """Expanded rows in full, for a learner that is compiled for dense ones."""
+    """Rows in full, for a learner that is compiled for dense ones."""
 
-    rows: ExpandedRows
+    rows: Rows
     values: Floats
 
     @inline
@@ -100,18 +97,21 @@ class Feedback(Record):
             self.filled[place] = self.filled[place - 1] if math.isnan(forecast) else forecast
 
 
-def _fed_back(state: State, batch: Batch, line: Timeline) -> tuple[Batch, Feedback]:
-    columns, lags, rows, width = (
-        state.columns,
-        state.columns.lags,
-        batch.rows,
-        state.learner.dense_width,
-    )
+NO_FEEDBACK = Feedback(np.empty((0, 0)), np.empty((0, 2), np.int64), np.empty(0), np.arange(0))
+
+
+def feedback_for(state: State, rows: Rows, line: Timeline) -> Feedback:
+    columns, lags = state.columns, state.columns.lags
     assert lags
     assert isinstance(rows, ExpandedRows)
     positions = np.column_stack([[*map(list(columns.numeric).index, lags.makes())], lags.steps])
-    view = rows if width < 0 else WrittenOut(rows, np.zeros(width))
-    return replace(batch, rows=view), Feedback(rows.numbers, positions, line.filled, line.places)
+    return Feedback(rows.numbers, positions, line.filled, line.places)
+
+
+def _fed_back(state: State, batch: Batch, line: Timeline) -> tuple[Batch, Feedback]:
+    width = state.learner.dense_width
+    view = batch.rows if width < 0 else WrittenOut(batch.rows, np.zeros(width))
+    return replace(batch, rows=view), feedback_for(state, batch.rows, line)
 
 
 @kernel

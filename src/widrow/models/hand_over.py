@@ -6,6 +6,7 @@ are, and sees only the features that have arrived, in their order of arrival.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -19,7 +20,6 @@ from widrow.features.terms import UNLIMITED
 from widrow.jit import inline, kernel
 from widrow.models.state import State
 from widrow.rules.base import Epochs
-from widrow.rules.core.learner import learn_batch
 from widrow.rules.core.rows import Batch, Rows, SparseRow
 from widrow.rules.defaults import MOST_EXACT, fits_directly, knowledge_of, most_exact
 from widrow.rules.rls.base import MOST_CELLS
@@ -52,13 +52,12 @@ class HandOver:
             return rows
         return NarrowedRows.over(rows, self._places, self._state.learner.dense_width)
 
-    def learn(self, batch: Batch, trace: Floats | None) -> int:
-        """Do as `learn_batch` does, on narrowed rows."""
-        learner = self._state.learner
+    def learn(self, learn_rows: Callable[[Floats | None], int], trace: Floats | None) -> int:
+        """Call `learn_rows`, which learns narrowed rows and writes a trace of the same width."""
         if trace is None:
-            return learn_batch(learner, batch)
-        narrow = np.empty((*trace.shape[:2], 1 + learner.dense_width))
-        row = learn_batch(learner, batch, narrow)
+            return learn_rows(None)
+        narrow = np.empty((*trace.shape[:2], 1 + self._state.learner.dense_width))
+        row = learn_rows(narrow)
         trace[:] = self._widened(narrow, first=1)
         self._traces.append(trace)
         return row

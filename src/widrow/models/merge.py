@@ -19,6 +19,8 @@ def check_settings(rule: Rule, options: Options) -> None:
         shared = "`hashed` rules out RLS" if options.hashed else "`text` has words share weights"
         why = "`lags` tie each row to those before it" if options.lags else shared
         raise InputError(f"{why}, so the models can't merge exactly. Let one learn all the rows.")
+    if options.delay:
+        raise InputError("With a `delay`, each model has rows yet to learn, so they can't merge.")
     if not rule.can_merge():
         raise InputError(
             f"{brief(rule)} depends on the order of the rows, so it can't merge exactly."

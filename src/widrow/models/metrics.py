@@ -44,6 +44,17 @@ class Scorer(Record):
         """Write each row's answers, NaN if it has no score. Add the learned rows to the sums."""
         raise NotImplementedError
 
+    def respond_early(self, loss: Loss, scores: Floats, truth: float, answer: Floats) -> None:
+        """Answer a row that will be learned later, and score it unless its `truth` is NaN.
+
+        That is its number or its class, or -1 for a label that has no class yet.
+        """
+        raise NotImplementedError
+
+    def count(self, truth: float) -> None:
+        """Count such a row as learned, which tells the baseline of it."""
+        raise NotImplementedError
+
     def metrics(self) -> dict[str, float]:
         raise NotImplementedError
 
@@ -171,6 +182,22 @@ class RegressionScorer(Scorer):
         self.target_count[0], self.target_sum[0] = count, total
         return stop
 
+    @inline
+    def respond_early(self, loss: Loss, scores: Floats, truth: float, answer: Floats) -> None:
+        answer[0] = scores[0] if math.isnan(scores[0]) else loss.output(scores[0])
+        count = self.target_count[0]
+        if count > 0 and not math.isnan(truth):
+            self.reach(int(count))
+            error, baseline_error = truth - answer[0], truth - self.target_sum[0] / count
+            _add_errors(self.totals[_MODEL], 1.0, abs(error), error**2)
+            _add_errors(self.recent[0], 1.0, abs(error), error**2)
+            _add_errors(self.totals[_BASELINE], 1.0, abs(baseline_error), baseline_error**2)
+
+    @inline
+    def count(self, truth: float) -> None:
+        self.target_count[0] += 1
+        self.target_sum[0] += truth
+
     def metrics(self) -> dict[str, float]:
         return _errors(*self.totals[_MODEL])
 
@@ -228,15 +255,31 @@ class ClassScorer(Scorer):
     @inline
     def respond(self, loss: Loss, batch: Batch, answers: Floats) -> None:
         for i in range(len(answers)):
-            scores, answer, chances = batch.scores[i], answers[i], answers[i, 1:]
-            if math.isnan(scores[0]):
-                answer[:] = math.nan
-                continue
-            chosen, truth = _chosen(scores, 0.0), _chosen(batch.targets[i], 0.5)
-            answer[0] = chosen = 0 if self.is_alone else chosen
-            log_chance = self.write_probabilities(scores, chances, truth) if len(chances) else 0.0
-            if batch.weight(i) > 0:
-                self.add_row(truth, chosen, log_chance, -math.inf if self.is_alone else scores[0])
+            truth = _chosen(batch.targets[i], 0.5)
+            if self.respond_to_row(batch.scores[i], truth, batch.weight(i) > 0, answers[i]):
+                self.counts[truth] += 1
+
+    @inline
+    def respond_early(self, loss: Loss, scores: Floats, truth: float, answer: Floats) -> None:
+        self.respond_to_row(scores, int(truth) if truth >= 0 else 0, truth >= 0, answer)
+        if truth < 0:  # of two classes, it will be the one that has had no row
+            self.add_unforeseen(int(self.counts[0] > 0))
+
+    @inline
+    def count(self, truth: float) -> None:
+        self.counts[int(truth)] += 1
+
+    @inline
+    def respond_to_row(self, scores: Floats, truth: int, is_offered: bool, answer: Floats) -> bool:
+        """Return whether the row was scored."""
+        if math.isnan(scores[0]):
+            answer[:] = math.nan
+            return False
+        answer[0] = chosen = 0 if self.is_alone else _chosen(scores, 0.0)
+        log_chance = self.write_probabilities(scores, answer[1:], truth) if len(answer) > 1 else 0.0
+        if is_offered:
+            self.add_row(truth, chosen, log_chance, -math.inf if self.is_alone else scores[0])
+        return is_offered
 
     @inline
     def write_probabilities(self, scores: Floats, chances: Floats, truth: int) -> float:
@@ -269,7 +312,6 @@ class ClassScorer(Scorer):
         if rows > 0:
             share = 1.0 if self.is_alone else (self.counts[truth] + 1) / (rows + len(self.counts))
             _add_verdict(self.totals[_BASELINE], commonest == truth, math.log(share))
-        self.counts[truth] += 1
 
     @inline
     def add_to_histograms(self, truth: int, score: float) -> None:
@@ -278,14 +320,18 @@ class ClassScorer(Scorer):
             self.histogram[truth, place] += 1
             self.recent[0, 4 + (truth * _AUC_BINS + place) // (_AUC_BINS // _RECENT_AUC_BINS)] += 1
 
+    @inline
     def add_unforeseen(self, k: int) -> None:
-        """Count the first row of class k. It was answered wrongly, with no probability at all."""
-        self.reach(self.rows)
-        if self.rows:
-            self.totals[:, 0] += 1
+        """Score a row that came before its class k, as wrong and with no probability."""
+        rows = 0.0
+        for count in self.counts:
+            rows += count
+        self.reach(int(rows))
+        if rows > 0:
+            self.totals[_MODEL, 0] += 1
+            self.totals[_BASELINE, 0] += 1
             self.recent[0, 0] += 1
             self.add_to_histograms(k, -math.inf if k else math.inf)
-        self.counts[k] += 1
 
     def take_back(self, earlier: list[Floats]) -> None:
         totals, histogram = earlier

@@ -39,6 +39,7 @@ class Regressor(Model):
         lags: Adds the targets of this many rows before. `predict` then forecasts the rows that
             come next, each from the forecasts before it.
         series: A column whose values each keep their own `lags`.
+        delay: Each target becomes known this many rows later, and its row is learned only then.
         intercept: Whether there is a bias.
         standardize: False hands the rule the raw numbers, as in the textbook.
         missing: For a row with a missing number: "skip" it, use the running "mean", do that and add
@@ -74,6 +75,7 @@ class Regressor(Model):
         max_levels: int | None = None,
         lags: Iterable[int] = (),
         series: str | int | None = None,
+        delay: int = 0,
         intercept: bool = True,
         standardize: bool = True,
         missing: str | None = None,
@@ -153,7 +155,8 @@ class Regressor(Model):
     def _learn(self, feed: EncodedBatch, targets: Floats, history: bool) -> Outcome:
         trace = np.empty((feed.count, 1, 1 + feed.state.columns.features)) if history else None
         prediction = feed.learn(targets, trace=trace)[:, 0]
-        review_stream(feed, targets, prediction, self.rows_seen + self.rows_skipped)
+        if not feed.state.backlog:  # the review takes the call's rows to be in the weights
+            review_stream(feed, targets, prediction, self.rows_seen + self.rows_skipped)
         per_row = {"prediction": prediction, "error": targets[:, 0] - prediction}
         return Outcome(np.isnan(prediction), per_row, None if trace is None else trace[:, 0])
 

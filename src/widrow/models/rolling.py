@@ -130,12 +130,11 @@ def history(
     table: Table, features: list[str], y: Any, weights: Any, plan: Plan, **options: Any
 ) -> History:
     """`options` are a regressor's, which here only turns the columns into features."""
-    for name in filter(options.get, ["hashed", "text"]):
-        raise InputError(f"`history`, `by`, `time` and `delay` don't go with `{name}`. Drop one.")
-    for name in (name for name in ("offset", "errors", "cluster") if options.get(name) is not None):
-        raise InputError(f"`history`, `by`, `time` and `delay` don't go with `{name}`. Drop one.")
-    if options.get("lags") and (plan.by or plan.time or plan.delay):
-        raise InputError("`lags` follow the file's rows, so they take no `by`, `time` or `delay`.")
+    for name in "hashed", "text", "offset", "errors", "cluster":
+        if options.get(name) not in (None, ()):
+            raise InputError(f"`history`, `by` and `time` don't go with `{name}`. Drop one.")
+    if options.get("lags") and (plan.by or plan.time):
+        raise InputError("`lags` follow the file's rows, so they take no `by` or `time`.")
     options.setdefault("missing", "skip")  # even where a column starts with a long gap
     model = Regressor(RLS(l2=float(plan.rule.penalizes_products())), **options)
     feed, targets = model._feed(None, table.select(features), y, weights)

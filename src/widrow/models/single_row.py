@@ -6,6 +6,7 @@ path, which also words the errors.
 """
 
 from collections.abc import Callable
+from functools import partial
 from math import isnan, nan
 from typing import Any
 
@@ -19,6 +20,7 @@ from widrow.features.single_row import UNUSUAL, MissingNumbers, RowBuffer
 from widrow.features.terms import NoSpareFeature
 from widrow.jit import row_kernel
 from widrow.jit.math import copy
+from widrow.models.delay import NO_TRACE, DelayedPass, learn_late
 from widrow.models.metrics import Scorer, respond
 from widrow.models.state import State
 from widrow.rules.core.learner import Learner, LinearLearner, learn_rows, predict_rows
@@ -57,6 +59,10 @@ class SingleRowPath:
             table = state.labels.targets(state.learner.loss.negative)
             self._codes = {label: table[k] for label, k in state.labels.seen().items()}
             self._chances = [(state.labels.places[k], 1 + k) for k in state.labels.order()]
+            if state.backlog:  # a label that awaits its class needs the general path
+                is_ready = self._codes.keys() >= {*state.backlog_labels}
+                labels = enumerate(state.backlog_labels if is_ready else ())
+                self._codes = {label: np.array([float(code)]) for code, label in labels}
 
     def learn(self, x: Any, y: Any) -> float:
         """Return the prediction, or the place of the predicted class."""
@@ -133,12 +139,13 @@ class SingleRowPath:
         numbers = buffer.dense.matrix[0]
         bound: Callable[[Floats, float], float]
         # Beside the work of a learner of raw columns, a kernel of its own would save nothing.
-        if state.learner.dense_width < 0 and not state.columns.space.is_raw:
+        if state.learner.dense_width < 0 and not (state.columns.space.is_raw or state.backlog):
             batch = self._batch(is_sparse, self._targets)
             fixed = state.learner, state.head, batch, self._answers, numbers
             learn = bound = _learn_row.bind(*fixed, then=(_LOADED, 0.0))
         else:
-            answer_of, targets = self._in_steps(learn_rows, is_sparse, self._targets), self._targets
+            targets, in_steps = self._targets, partial(self._in_steps, learn_rows)
+            answer_of = (self._late if state.backlog else in_steps)(is_sparse, targets)
 
             def bound(x: Floats, y: float) -> float:
                 if x is not _LOADED:
@@ -208,6 +215,13 @@ class SingleRowPath:
             return answers.item(0)
 
         return steps
+
+    def _late(self, is_sparse: bool, targets: Floats) -> Callable[[], float]:
+        state, answers = self._state, self._answers
+        assert state.backlog
+        work, batch = DelayedPass.over(state, state.backlog), self._batch(is_sparse, targets)
+        learn = learn_late.bind(work, batch, answers, NO_TRACE, False, then=())
+        return lambda: answers.item(0) if learn() == 1 else nan
 
     def _batch(self, is_sparse: bool, targets: Floats) -> Batch:
         rows = self._buffer.sparse if is_sparse else self._buffer.features

@@ -18,8 +18,9 @@ from widrow.features.report import named_features
 from widrow.features.terms import UNLIMITED, Bag, Indicator
 from widrow.jit import Record
 from widrow.memory import require_memory
+from widrow.models.backlog import Backlog
 from widrow.models.base import Header
-from widrow.models.labels import Labels
+from widrow.models.labels import Labels, check_savable
 from widrow.models.metrics import ClassScorer, RegressionScorer, Scorer
 from widrow.models.residuals import Residuals
 from widrow.persist.schema import Arrays, fill, learned_arrays, to_arrays
@@ -53,6 +54,10 @@ class State:
     """While a default rule is exact, the features that a fit gave it. Else None."""
     learner_width: int = UNLIMITED
     """The most features for the learner, in the one call that may outgrow it. See `hand_over`."""
+    backlog_room: int = 0
+    """With a `delay`, the entries that each row of the backlog has room for."""
+    backlog_labels: tuple[Any, ...] = ()
+    """With a `delay`, the labels that have come to the backlog, whether or not they are classes."""
 
     def __post_init__(self) -> None:
         self._started_as: tuple[Rule, Problem] | None = None
@@ -69,6 +74,11 @@ class State:
         twin.learner_width = UNLIMITED
         twin.resize(shares=for_one_row)
         return twin
+
+    @property
+    def rows_taken(self) -> int:
+        """The rows that have been learned, or will be once their targets are known."""
+        return self.head.rows + (int(np.count_nonzero(self.backlog.weights)) if self.backlog else 0)
 
     def arrays(self) -> dict[str, NDArray[Any]]:
         """Return every array that has learned something, by its attribute path."""
@@ -90,6 +100,9 @@ class State:
             "labels": self.labels and self.labels.to_header(),
             "columns": columns,
         }
+        if self.backlog:
+            check_savable(self.backlog_labels)
+            header["backlog"] = {"room": self.backlog_room, "labels": self.backlog_labels}
         arrays |= to_arrays(self._records())
         if self.start is not None:
             arrays["start"] = self.start
@@ -98,6 +111,7 @@ class State:
     @classmethod
     def from_file(cls, header: Header, arrays: Arrays, options: Options) -> "State":
         """Undo `to_file`."""
+        backlog = header.get("backlog", {"room": 0, "labels": ()})
         state = cls(
             rule=parse_rule(header["rule"]),
             columns=kinds.from_file(header["columns"], arrays, options),
@@ -108,9 +122,14 @@ class State:
             rows_fitted=int(header["rows_fitted"]),
             capacity=int(header["capacity"]),
             exact_features=optional(whole(0))("exact_features", header.get("exact_features")),
+            backlog_room=whole(0)("room", backlog["room"]),
+            backlog_labels=tuple(backlog["labels"]),
         )
         fill(state._records(), arrays)
         state.learner.check_state()
+        if state.backlog:
+            labels = len(state.backlog_labels) if state.labels else None
+            state.backlog.check_state(state.columns.features, labels)
         return state
 
     def resize(self, *, shares: bool = True) -> None:
@@ -184,6 +203,7 @@ class State:
             spread=2.0 if options.centres_products else 1.0,
             start=self.start,
             capacity=self.capacity,
+            delay=options.delay,
         )
 
     def _raw_layout(self) -> RawLayout:
@@ -203,7 +223,8 @@ class State:
 
     def _records(self) -> dict[str, Record]:
         scoring = {"metrics": self.head, "residuals": self.residuals}
-        return {"learner": self.learner, "imputer": self.means, **scoring}
+        late = {"backlog": self.backlog} if self.backlog else {}
+        return {"learner": self.learner, "imputer": self.means, **scoring, **late}
 
     def _build(self) -> None:
         options, labels = self.columns.options, self.labels
@@ -217,6 +238,7 @@ class State:
         self.means = Means.start(self.columns.numeric_count * options.imputes)
         width = 1 + self.learner.dense_width if self.rule.shard_solver() else 0
         self.residuals = Residuals.start(width, is_robust=options.is_robust)
+        self.backlog = Backlog(options.delay, self.backlog_room) if options.delay else None
         self.head: Scorer = RegressionScorer.start()
         if labels:
             odds, joint = self.learner.loss.log_odds, self.learner.joint

@@ -38,7 +38,7 @@ from widrow.models.run import Run
 from widrow.models.single_row import SingleRowPath
 from widrow.models.state import State, arranged_start
 from widrow.optimize.result import Result
-from widrow.persist.schema import Arrays
+from widrow.persist.schema import Arrays, learned_arrays
 from widrow.rules.base import Epochs, Progress, Rule
 from widrow.rules.core.learner import LinearLearner, Nonlinear, Problem, as_linear, predict_batch
 from widrow.rules.core.method_fit import fit_by
@@ -100,7 +100,7 @@ class Model(BaseModel[State]):
         self.rule.check_streams()
         history = self._options.check_history(history)
         feed, targets = self._feed(self._state, X, y, sample_weight)
-        state, kept_rows = feed.state, feed.state.head.rows
+        state, kept_rows = feed.state, feed.state.rows_taken
         if history:
             as_linear(state.learner)
         earlier = state.head.set_aside()
@@ -112,8 +112,8 @@ class Model(BaseModel[State]):
             per_row |= {"bias": trace[..., 0], "weights": trace[..., 1:]}
         state.head.take_back(earlier)
         # First rows that taught nothing settle no column, unless they count for a mean or a lag.
-        if state.head.rows or (feed.count and (self._options.imputes or self._options.lags)):
-            self._skipped += self.rows_seen - kept_rows
+        if state.rows_taken or (feed.count and (self._options.imputes or self._options.lags)):
+            self._skipped += self._rows_taken - kept_rows
             self._state, self._single_row = state, None
         self._skipped += len(refused)
         return Run(metrics=metrics, skipped=len(refused), skipped_by_column=gaps, **per_row)
@@ -229,6 +229,10 @@ class Model(BaseModel[State]):
         twin = copy.copy(self)
         if twin._state and isinstance(twin._state.learner, RemembersRows):
             twin._state.learner.erase_rows([*features_by_input(twin._state.columns).values()])
+            if backlog := twin._state.backlog:
+                twin._state.backlog_labels = ()
+                for array in learned_arrays(backlog, "").values():
+                    array[:] = 0
         elif twin._state and isinstance(twin._state.learner, HasSupportVectors | Nonlinear):
             notify(f"{brief(self.rule)} can't leave out any rows that it holds, as Auto can.")
         return twin
@@ -358,6 +362,11 @@ class Model(BaseModel[State]):
         """Add rows that a reader left out to `rows_skipped`."""
         self._skipped += count
 
+    @property
+    def _rows_taken(self) -> int:
+        """The rows learned, and those that wait for their `delay` to pass."""
+        return self._state.rows_taken if self._state else 0
+
     def _learned_state(self, verb: str) -> State:
         if not (self._state and self.rows_seen):
             raise InputError(f"The model has learned no rows, so there is nothing to {verb}.")
@@ -390,7 +399,8 @@ class Model(BaseModel[State]):
         target = f' of "{self.target_name}"' if self.target_name else ""
         skipped = f", {self._skipped:,} skipped" if self._skipped else ""
         rows = plural(self.rows_seen, "row")
-        return f"{noun}{target} with {brief(self.rule)}: {rows} learned{skipped}"
+        late = f" and a delay of {self._options.delay:,}" if self._options.delay else ""
+        return f"{noun}{target} with {brief(self.rule)}{late}: {rows} learned{skipped}"
 
     def _by_class(self, state: State, coefficients: Floats) -> Floats:
         """Turn outputs × coefficients into what the user sees."""
@@ -489,7 +499,7 @@ class Model(BaseModel[State]):
             return self._new_state(table, may_outgrow=True)
         columns = earlier.columns
         if (
-            earlier.head.rows > LONG_EMPTY
+            earlier.rows_taken > LONG_EMPTY
             or columns.keeps_gaps
             or not turns_numeric(columns, table)
         ):
@@ -520,7 +530,7 @@ class Model(BaseModel[State]):
 
     def _learn_unusual(self, x: Any, y: Any) -> Any:
         """Learn a row that the single-row path turned down, or before there is one."""
-        if self._was_skipped():
+        if not self._options.delay and self._was_skipped():  # a delay counts skipped rows too
             self._skipped += 1
             return math.nan
         try:
@@ -528,7 +538,7 @@ class Model(BaseModel[State]):
             return self.learn(as_row(x), target).prediction.tolist()[0]
         except (InputError, DivergenceError) as error:
             if error.row is not None:
-                error.row = self.rows_seen + self.rows_skipped
+                error.row = self._rows_taken + self.rows_skipped
             raise
 
     def _was_skipped(self) -> bool:

@@ -127,7 +127,8 @@ def _learn_files(request: Request, chart: "Chart") -> Model | RollingResult:
         model = saved or new_model(target.task, request.settings | column_settings(request, reader))
         roles = Roles(list(features), target, weight, kinds)
         checkpointer = Checkpointer(model, request, reader)
-        reads_again = model._options.is_robust and not (is_whole or model.rows_seen)
+        options = model._options
+        reads_again = options.is_robust and not (is_whole or model.rows_seen or options.delay)
         if reads_again and not reader.can_be_read_again:
             raise InputError(
                 "`errors` and `cluster` read the rows twice, which a pipe doesn't allow."
@@ -154,7 +155,7 @@ def _learn_files(request: Request, chart: "Chart") -> Model | RollingResult:
         stream(checkpointer, [block], roles, chart, request.history)
     else:
         stream(checkpointer, [block], roles, chart)
-        roll(model, block, roles, request, Plan(model.rule, [], None, 0))
+        roll(model, block, roles, request, Plan(model.rule, [], None, request.delay or 0))
     return model
 
 
@@ -178,7 +179,7 @@ def _found_in_target(reader: Reader, name: str, *, is_rolling: bool) -> Kind:
     if kind == "date":
         raise InputError("The target holds dates. Choose numbers or labels.", column=name)
     if is_rolling and kind == "text":
-        raise InputError("`by`, `time` and `delay` need a target of numbers.", column=name)
+        raise InputError("`by`, `time` and `min_rows` need a target of numbers.", column=name)
     return kind
 
 
@@ -208,7 +209,7 @@ def _is_sparse(request: Request, reader: Reader, saved: Model | None) -> bool:
 
 def _task(request: Request, saved: Model | None) -> str | None:
     if request.rolling and request.task == "classify":
-        raise InputError("`by`, `time` and `delay` are for regression. Drop them, or `task`.")
+        raise InputError("`by`, `time` and `min_rows` are for regression. Drop them, or `task`.")
     task = saved.task if saved else "regress" if request.rolling else request.task
     return task or ("classify" if "classes" in request.settings else None)
 
@@ -251,7 +252,7 @@ def stream(
 ) -> None:
     """Learn and save. A `history` takes a single block, as a later one might bring new columns."""
     model, request = checkpointer.model, checkpointer.request
-    before = model.rows_seen
+    before = model._rows_taken
     with ExitStack() as holding, ExitStack() as outputs:
         path, write, may_grow = request.predictions, None, model.settings.get("classes", 0) is None
         if path is not None:
@@ -269,7 +270,9 @@ def stream(
             if checkpointer.rescue(stop) and not isinstance(stop, OSError):
                 outputs.close()  # the predictions so far go with the model so far
             raise
-        say_left_out(tally.total, model.rows_seen - before, tally.skipped, tally.gaps, roles)
+        say_left_out(tally.total, model._rows_taken - before, tally.skipped, tally.gaps, roles)
+        if model._rows_taken and not model.rows_seen:
+            raise InputError("The rows end before the first target is known. Shorten the `delay`.")
         if not model.rows_seen:
             raise InputError(
                 "No row has both a target and all its numbers, so nothing was learned."

@@ -3,7 +3,7 @@
 import json
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +23,9 @@ from widrow.models.rolling import History, Plan
 from widrow.models.run import Run
 from widrow.models.tabular import MOST_NAMED, Model
 from widrow.settings import brief
+
+if TYPE_CHECKING:
+    from widrow.summary import Summary
 
 _SHOWN_GROUPS = 20
 
@@ -68,7 +71,20 @@ def as_json(model: Model) -> str:
             report["importances"] = dict(
                 zip(summary.names, summary.estimates.tolist(), strict=True)
             )
+        if model.settings["delay"] and isinstance(model, Regressor) and report["weights"]:
+            report["groups"] = [_as_group(summary)]
     return json.dumps(report, indent=2)
+
+
+def _as_group(summary: "Summary") -> dict[str, Any]:
+    """Return the weights as `--delay` reports them in a rolling regression of one group."""
+    figures: dict[str, float] = {}
+    for name, weight, error in zip(
+        summary.names, summary.estimates, summary.std_errors, strict=True
+    ):
+        keys = ("bias", "bias") if name == "(bias)" else (f"{name}_weight", name)
+        figures |= {keys[0]: weight, f"{keys[1]}_std_error": error}
+    return {"by": {}, **finite(figures | {"r_squared": summary.r_squared})}
 
 
 def as_text(model: Model, most_weights: int | None = None) -> str:
