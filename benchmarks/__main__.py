@@ -18,6 +18,7 @@ from benchmarks import (
     exact,
     filters,
     fits,
+    forecasts,
     hum,
     league,
     library,
@@ -121,6 +122,11 @@ def print_league() -> None:
     print_table(["intervals", "90%", "95%"], league.coverage())
 
 
+def print_forecasts() -> None:
+    if FOLDER.is_dir():
+        print_table(forecasts.HEADINGS, forecasts.coverage())
+
+
 def print_scores() -> None:
     print_table(["test loss", "one pass", "batch optimum", "excess"], scores.on_wide_rows())
 
@@ -136,6 +142,7 @@ def print_columns() -> None:
 TABLES = {
     "rules": print_rules,
     "league": print_league,
+    "forecasts": print_forecasts,
     "scores": print_scores,
     "columns": print_columns,
     "digits": print_digits,

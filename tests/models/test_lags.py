@@ -103,7 +103,6 @@ def fitted(**options):
         (lambda: wd.Regressor(lags=range(1, 10**12)), "up to 1,000 lags"),
         (lambda: wd.Regressor(lags=1).learn({"lag1": [1]}, [1]), "Rename yours"),
         (lambda: fitted(lags=1).merge(fitted(lags=1)), "`lags` tie each row"),
-        (lambda: fitted(lags=2, degree=2).predict_interval([0, 0, 0]), "at most 2 rows"),
         (
             lambda: wd.Regressor(lags=1).fit([0] * 4, [1, 10, 100, 1000]).predict([0] * 200),
             "forecast fewer rows",

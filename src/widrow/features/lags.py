@@ -70,7 +70,7 @@ class Lags(Transform):
         return [known[line.places - step] for step in self.steps]
 
     def transform_row(self, row: Row) -> Sequence[Any]:
-        rows, length = self.rows.item(k := self._series_of_row(row)), self.rings.shape[2]
+        rows, length = self.rows.item(k := self.series_of_row(row)), self.rings.shape[2]
         return [self.rings.item(0, k, (rows - step) % length) for step in self.steps]
 
     @property
@@ -78,7 +78,7 @@ class Lags(Transform):
         return True
 
     def learn_row(self, row: Row, target: float) -> None:
-        rows, rings = self.rows.item(k := self._series_of_row(row)), self.rings
+        rows, rings = self.rows.item(k := self.series_of_row(row)), self.rings
         rings[0, k, rows % rings.shape[2]] = rings[1, k, rows % rings.shape[2]] = target
         self.rows[k] = rows + 1
 
@@ -121,7 +121,7 @@ class Lags(Transform):
         slots = (self.rows[series] - after[kept]) % length
         self.rings[:, series, slots] = line.targets[places], line.filled[places]
 
-    def _series_of_row(self, row: Row) -> int:
+    def series_of_row(self, row: Row) -> int:
         return self.series[level_name(row.cells.get(self.name)) if self.columns else MISSING]
 
     def _series_of(self, cells: Cells) -> tuple[Integers, dict[str, int]]:

@@ -16,6 +16,7 @@ from widrow.models.delay import NO_TRACE, DelayedPass, learn_late, longest_row
 from widrow.models.forecast import NO_FEEDBACK, feedback_for, forecast, learn_across_gaps
 from widrow.models.hand_over import HandOver
 from widrow.models.metrics import respond
+from widrow.models.recent_rows import add_rows
 from widrow.models.state import State
 from widrow.rules.core.learner import learn_batch, predict_batch
 from widrow.rules.core.rows import LARGEST, Batch
@@ -44,6 +45,7 @@ class EncodedBatch:
         may_outgrow = state.exact_features is not None and offered is not None and not is_fit
         self._hand_over = HandOver(state) if may_outgrow else None
         table, features = columns.match(table), columns.features
+        series = len(columns.lags.series) if columns.lags else 0
         if offered is not None:
             table = admit(columns, table)
         if columns.features > features:
@@ -60,11 +62,11 @@ class EncodedBatch:
             state.means,
             may_centre=options.centres and not (is_penalized or columns.space.is_raw),
         )
-        if columns.features > features:
-            state.resize()
-        self.rows = self.encoding.rows
-        if learns and not is_fit and state.backlog and longest_row(self.rows) > state.backlog_room:
-            state.backlog_room = longest_row(self.rows)
+        self.rows, room = self.encoding.rows, state.backlog_room
+        if learns and not is_fit and state.backlog:
+            state.backlog_room = max(longest_row(self.rows), room)
+        has_new_series = learns and columns.lags and len(columns.lags.series) > series
+        if columns.features > features or state.backlog_room > room or has_new_series:
             state.resize()
         self.offsets = self._read_offsets()
         if self._hand_over:
@@ -183,6 +185,14 @@ class EncodedBatch:
             batch = self.batch(np.full((self.count, 1), np.nan))
             forecast(self.state, replace(batch, rows=self._own_rows()), line)
             lags.store(line)
+
+    def keep_rows(self, targets: Floats, answers: Floats) -> None:
+        """If the model has lags, add these rows to its recent ones."""
+        if (recent := self.state.recent_rows) and (line := self.cells.timeline):
+            is_learned = self.encoding.offered & ~np.asarray(self.forecast_only)
+            errors = np.where(is_learned, targets[:, 0] - answers[:, 0], np.nan)
+            assert isinstance(self.rows, ExpandedRows)
+            add_rows(recent, self.rows, line.series, targets[:, 0].copy(), errors)
 
     def review(self, refused: Integers) -> dict[str, int]:
         """Raise if a refused row is bad input. Else count their missing numbers, with a notice."""

@@ -24,13 +24,14 @@ from widrow.io.table import position_names
 from widrow.jit import kernel
 from widrow.memory import require_memory
 from widrow.models.batch import EncodedBatch
+from widrow.models.forecast import FAR
 from widrow.models.state import State
 from widrow.rules.core.learner import Learner, LinearLearner, predict_batch
 from widrow.rules.core.rows import Batch, SparseRows, as_sparse
 from widrow.rules.core.scalers import Centred, Scaled
 from widrow.rules.protocols import RemembersRows, covariance_of, pairs_of, score_scale
 
-_ORDERS, _CHUNK_ENTRIES, _MOST_VARIED, _FAR = 4, 1 << 18, 200, 1 << 40
+_ORDERS, _CHUNK_ENTRIES, _MOST_VARIED = 4, 1 << 18, 200
 _RANKS = np.linspace(0.1, 0.9, 17)
 _NORMAL = special.ndtri(_RANKS)
 
@@ -209,7 +210,7 @@ class Explainer:
 @kernel
 def _predict_far(learner: Learner, batch: Batch) -> None:
     for i in range(len(batch.scores)):
-        learner.predict_ahead(batch.rows.row(i), _FAR, batch.scores[i])
+        learner.predict_ahead(batch.rows.row(i), FAR, batch.scores[i])
 
 
 def _moments(learner: Learner, features: int) -> tuple[Floats, Floats]:

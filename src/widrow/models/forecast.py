@@ -6,18 +6,30 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from widrow.arrays import Floats, Integers
-from widrow.errors import InputError, plural
 from widrow.features.encode import ExpandedRows
 from widrow.features.terms import Timeline
 from widrow.jit import Record, inline, kernel
+from widrow.models.metrics import respond
 from widrow.models.state import State
-from widrow.rules.core.learner import Learner, as_linear, write_coefficients
-from widrow.rules.core.rows import Batch, DenseRow, Rows, is_usable
+from widrow.rules.core.learner import Learner, as_linear, predict_batch, write_coefficients
+from widrow.rules.core.rows import Batch, DenseRow, Rows
+from widrow.rules.protocols import unshrunk
+
+FAR = 1 << 40
+"""So many rows ahead that the latest targets say nothing."""
+_SLOPE_ROWS = 256
 
 
-def forecast(state: State, batch: Batch, line: Timeline) -> None:
-    """Score each row, and fill the timeline's gaps with the forecasts."""
-    _forecast(state.learner, *_fed_back(state, batch, line), state.columns.keeps_gaps)
+def forecast(
+    state: State, batch: Batch, line: Timeline, ahead: int = 0, longest_lag: int = FAR
+) -> None:
+    """Score each row, and fill the timeline's gaps with the forecasts.
+
+    The first row is so many `ahead` of the next. No forecast goes to a lag past the longest.
+    """
+    batch, feedback = _fed_back(state, batch, line)
+    feedback.lags = feedback.lags[feedback.lags[:, 1] <= longest_lag]
+    _forecast(state.learner, batch, feedback, ahead)
 
 
 def learn_across_gaps(state: State, batch: Batch, line: Timeline, trace: Floats | None) -> int:
@@ -32,28 +44,34 @@ def learn_across_gaps(state: State, batch: Batch, line: Timeline, trace: Floats 
     return len(trace)
 
 
-def compounded_noise(state: State, line: Timeline | None, count: int) -> Floats:
-    """Return the variance that noise gives each row's forecast, if the next one's is 1.
+def impulse_response(state: State, batch: Batch, line: Timeline) -> Floats:
+    """Return how much of a row's error passes through the lags to each forecast from it on.
 
-    A forecast's error passes through the lags' weights into all the later ones of its series.
+    The batch has been forecast. A lag's weight is the mean slope of its first rows' forecasts.
     """
-    columns, lags = state.columns, state.columns.lags
-    if lags is None or line is None:
-        return np.ones(count)
-    horizons = lags.horizons(line)
-    if (longest := horizons.max(initial=0)) < (shortest := min(lags.steps)):
-        return np.ones(count)
-    crossed = {name for names in columns.interactions for name in names}
-    if columns.options.degree > 1 or crossed & lags.makes().keys():
-        raise InputError(
-            "With `lags` in products or `interactions`, there are intervals only as far ahead as"
-            f" the shortest lag. Give at most {plural(shortest, 'row')}."
-        )
-    weights = state.coefficients()[0, [1 + columns.numeric[name] for name in lags.makes()]]
-    response = np.zeros(1 + longest)
+    lags, recent, learner = state.columns.lags, state.recent_rows, unshrunk(state.learner)
+    assert lags
+    assert recent
+    first, response = batch.part(0, _SLOPE_ROWS), np.zeros(1 + lags.horizons(line).max(initial=0))
+    rows, scales = first.rows, recent.scale_of(line.series[:_SLOPE_ROWS])
+    assert isinstance(rows, ExpandedRows)
+
+    def forecasts(column: int, change: Floats) -> Floats:
+        numbers = rows.numbers.copy()
+        numbers[:, column] += change
+        moved = replace(first, rows=replace(rows, numbers=numbers), scores=first.scores.copy())
+        predict_batch(learner, moved)
+        respond(state.head, learner.loss, moved, answers := np.empty_like(moved.scores))
+        return answers[:, 0]
+
+    weights = np.zeros(len(lags.steps))
+    for k, (column, step) in enumerate(feedback_for(state, rows, line).lags):
+        if step < len(response):
+            change = np.fmax(scales, 1e-6 * np.abs(rows.numbers[:, column]))
+            slopes = (forecasts(column, change) - forecasts(column, -change)) / (2 * change)
+            weights[k] = np.nansum(slopes) / max(np.count_nonzero(~np.isnan(slopes)), 1)
     _impulse_response(np.array(lags.steps), weights, response)
-    with np.errstate(over="ignore"):
-        return np.cumsum(response**2)[horizons]
+    return response
 
 
 @dataclass
@@ -115,12 +133,12 @@ def _fed_back(state: State, batch: Batch, line: Timeline) -> tuple[Batch, Feedba
 
 
 @kernel
-def _forecast(learner: Learner, batch: Batch, feedback: Feedback, takes_gaps: bool) -> None:
+def _forecast(learner: Learner, batch: Batch, feedback: Feedback, ahead: int) -> None:
     for i in range(len(batch.scores)):
         feedback.fill_lags(i)
         x, scores = batch.rows.row(i), batch.scores[i]
-        if takes_gaps or is_usable(x):
-            learner.predict_ahead(x, i, scores)
+        if learner.accepts(x):
+            learner.predict_ahead(x, ahead + i, scores)
             feedback.stand_in(i, learner.loss.output(scores[0]))
         else:
             scores[0] = math.nan

@@ -9,13 +9,14 @@ from typing import Any, cast
 
 import numpy as np
 
-from widrow.arrays import Floats
+from widrow.arrays import Floats, Integers
 from widrow.errors import InputError, quoted
 from widrow.features.columns import Columns
 from widrow.features.report import contrasts, features_by_input, named_features, remark_on_unlisted
 from widrow.losses import Poisson
+from widrow.models.backtest import Backtest
 from widrow.models.batch import EncodedBatch
-from widrow.models.forecast import compounded_noise
+from widrow.models.forecast import impulse_response
 from widrow.models.state import State
 from widrow.rules.core.learner import predict_batch
 from widrow.rules.core.rows import dense_parts
@@ -25,6 +26,7 @@ from widrow.settings import brief
 from widrow.summary import Summary, half_widths
 
 _MOST_RANKED = 2_000
+_ENOUGH_ORIGINS = 400
 
 
 def summarize(state: State, estimates: Floats, outputs: Any, title: str) -> Summary:
@@ -163,6 +165,35 @@ def remark_on(state: State, title: str) -> Summary:
     )
 
 
+def forecast_offsets(feed: EncodedBatch, level: float) -> Floats | None:
+    """Return rows × (low, high) from a backtest, as distances from the forecasts.
+
+    Return None if there are no lags, or while least squares does better by its formula.
+    """
+    state = feed.state
+    if not (state.recent_rows and feed.cells.timeline):
+        return None
+    has_formula = state.learner.loss.in_target_units and not state.learner.no_std_errors_reason()
+    if len((backtest := Backtest(state)).origins) < _ENOUGH_ORIGINS and has_formula:
+        return None
+    response, horizons = _response(feed)
+    with np.errstate(over="ignore", invalid="ignore"):
+        offsets = backtest.quantiles(response, level)[horizons]
+    offsets *= state.recent_rows.scale_of(feed.cells.timeline.series)[:, None]
+    is_unknown = np.isnan(offsets).any(axis=1) | (feed.encoding.is_novel() & has_formula)
+    offsets[is_unknown] = -math.inf, math.inf
+    return offsets
+
+
+def _response(feed: EncodedBatch) -> tuple[Floats, Integers]:
+    """Return the lags' impulse response, and each row's horizon."""
+    lags, line = feed.state.columns.lags, feed.cells.timeline
+    if not (lags and line):
+        return np.ones(1), np.zeros(feed.count, np.int64)
+    batch = feed.batch(np.full((feed.count, 1), np.nan))
+    return impulse_response(feed.state, batch, line), lags.horizons(line)
+
+
 def prediction_intervals(feed: EncodedBatch, level: float) -> tuple[Floats, Floats]:
     """Return the low and high ends for each row. They lie about the unshrunk prediction."""
     learner, rule = unshrunk(feed.state.learner), brief(feed.state.rule)
@@ -172,7 +203,9 @@ def prediction_intervals(feed: EncodedBatch, level: float) -> tuple[Floats, Floa
     if covariance is None or learner.no_std_errors_reason():
         raise InputError(f"{rule} gives no intervals. {learner.no_std_errors_reason()}")
     reaches = [half_widths(np.empty(0), 1.0, level)]
-    growth = compounded_noise(feed.state, feed.cells.timeline, feed.count)
+    response, horizons = _response(feed)
+    with np.errstate(over="ignore"):
+        growth = np.cumsum(response**2)[horizons]
     predict_batch(learner, batch := feed.batch(np.zeros((feed.count, 1))))
     for start, part in dense_parts(batch, learner.dense_width, 1):
         rows = np.insert(part.matrix, 0, learner.constant, axis=1)

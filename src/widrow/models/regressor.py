@@ -103,18 +103,20 @@ class Regressor(Model):
         """Return the low and high ends between which each row's target falls, with this chance.
 
         A row that the learned ones say nothing about, such as one of a new level, has no ends.
+        With `lags`, the ends come from the recent errors at each row's horizon.
         """
-        from widrow.models.inference import prediction_intervals  # SciPy is slow to import
+        from widrow.models.inference import forecast_offsets, prediction_intervals  # slow to import
         from widrow.summary import confidence_level
 
         feed, answers = self._answer(X)
+        level, learner = confidence_level("level", level), feed.state.learner
         with self._scratch_lock:
-            if isinstance(learner := feed.state.learner, HasIntervals):
-                offsets = learner.interval_offsets(
-                    feed.batch(answers), confidence_level("level", level)
-                )
-                return answers[:, 0] + offsets[:, 0], answers[:, 0] + offsets[:, 1]
-            return prediction_intervals(feed, level)
+            offsets = forecast_offsets(feed, level)
+            if offsets is None and isinstance(learner, HasIntervals):
+                offsets = learner.interval_offsets(feed.batch(answers), level)
+            if offsets is None:
+                return prediction_intervals(feed, level)
+        return answers[:, 0] + offsets[:, 0], answers[:, 0] + offsets[:, 1]
 
     def _take_as_targets(self, X: Table, forecasts: Floats) -> None:
         """Let the next `predict` go on from these. It spoils the model for anything else."""
@@ -158,6 +160,7 @@ class Regressor(Model):
         if not feed.state.backlog:  # the review takes the call's rows to be in the weights
             review_stream(feed, targets, prediction, self.rows_seen + self.rows_skipped)
         per_row = {"prediction": prediction, "error": targets[:, 0] - prediction}
+        feed.keep_rows(targets, prediction[:, None])
         return Outcome(np.isnan(prediction), per_row, None if trace is None else trace[:, 0])
 
     def _targets_to_fit(self, feed: EncodedBatch, targets: Floats) -> Floats:

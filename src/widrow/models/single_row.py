@@ -22,6 +22,7 @@ from widrow.jit import row_kernel
 from widrow.jit.math import copy
 from widrow.models.delay import NO_TRACE, DelayedPass, learn_late
 from widrow.models.metrics import Scorer, respond
+from widrow.models.recent_rows import add_row
 from widrow.models.state import State
 from widrow.rules.core.learner import Learner, LinearLearner, learn_rows, predict_rows
 from widrow.rules.core.rows import Batch, DenseRows, Rows, write_out
@@ -152,6 +153,18 @@ class SingleRowPath:
                     numbers[:] = x
                 targets[0, 0] = y
                 return answer_of()
+
+            learn = bound
+        if (lags := state.columns.lags) and state.recent_rows:
+            unkept, keep = (
+                bound,
+                add_row.bind(state.recent_rows, buffer.features, then=(0, 0.0, 0.0)),
+            )
+
+            def bound(x: Floats, y: float) -> float:
+                if not isnan(answer := unkept(x, y)):
+                    keep(lags.series_of_row(buffer.row), y, y - answer)
+                return answer
 
             learn = bound
         if state.columns.options.imputes:

@@ -22,6 +22,7 @@ from widrow.models.backlog import Backlog
 from widrow.models.base import Header
 from widrow.models.labels import Labels, check_savable
 from widrow.models.metrics import ClassScorer, RegressionScorer, Scorer
+from widrow.models.recent_rows import RecentRows
 from widrow.models.residuals import Residuals
 from widrow.persist.schema import Arrays, fill, learned_arrays, to_arrays
 from widrow.rules.base import Rule
@@ -127,6 +128,8 @@ class State:
         )
         fill(state._records(), arrays)
         state.learner.check_state()
+        if state.recent_rows:
+            state.recent_rows.check_state(state.columns.features)
         if state.backlog:
             labels = len(state.backlog_labels) if state.labels else None
             state.backlog.check_state(state.columns.features, labels)
@@ -223,8 +226,9 @@ class State:
 
     def _records(self) -> dict[str, Record]:
         scoring = {"metrics": self.head, "residuals": self.residuals}
-        late = {"backlog": self.backlog} if self.backlog else {}
-        return {"learner": self.learner, "imputer": self.means, **scoring, **late}
+        optional = {"backlog": self.backlog, "recent_rows": self.recent_rows}
+        present = {key: record for key, record in optional.items() if record}
+        return {"learner": self.learner, "imputer": self.means, **scoring, **present}
 
     def _build(self) -> None:
         options, labels = self.columns.options, self.labels
@@ -239,6 +243,7 @@ class State:
         width = 1 + self.learner.dense_width if self.rule.shard_solver() else 0
         self.residuals = Residuals.start(width, is_robust=options.is_robust)
         self.backlog = Backlog(options.delay, self.backlog_room) if options.delay else None
+        self.recent_rows = RecentRows(self.columns) if self.columns.lags else None
         self.head: Scorer = RegressionScorer.start()
         if labels:
             odds, joint = self.learner.loss.log_odds, self.learner.joint

@@ -28,6 +28,7 @@ from widrow.io.table import Column, Table, position_names
 from widrow.memory import explaining_memory
 from widrow.models import merge as merging
 from widrow.models import parts
+from widrow.models.backlog import Backlog
 from widrow.models.base import BaseModel, Header
 from widrow.models.batch import EncodedBatch
 from widrow.models.evaluation import Evaluation
@@ -38,7 +39,7 @@ from widrow.models.run import Run
 from widrow.models.single_row import SingleRowPath
 from widrow.models.state import State, arranged_start
 from widrow.optimize.result import Result
-from widrow.persist.schema import Arrays, learned_arrays
+from widrow.persist.schema import Arrays
 from widrow.rules.base import Epochs, Progress, Rule
 from widrow.rules.core.learner import LinearLearner, Nonlinear, Problem, as_linear, predict_batch
 from widrow.rules.core.method_fit import fit_by
@@ -165,7 +166,7 @@ class Model(BaseModel[State]):
             predict_batch(state.learner, batch)
         review_fit(feed, batch)
         state.head.scores_first_row = True
-        feed.answers(batch)
+        feed.keep_rows(targets, feed.answers(batch))
         feed.forecast_gaps()
         self._keep_fit(state, len(refused), costs, progress, path)
         return self
@@ -221,20 +222,24 @@ class Model(BaseModel[State]):
     def save(self, path: str | os.PathLike[str], *, keep_rows: bool = True) -> None:
         """Write the whole state, for `load`. A save that is cut short leaves the old file.
 
-        `keep_rows=False` leaves out the rows that `Auto` remembers. That file predicts the same.
+        `keep_rows=False` leaves out the rows that are kept for `Auto`, for a `delay` and for the
+        intervals of `lags`. That file predicts the same.
         """
         (self if switch("keep_rows", keep_rows) else self._without_rows())._save(path)
 
     def _without_rows(self) -> Self:
         twin = copy.copy(self)
-        if twin._state and isinstance(twin._state.learner, RemembersRows):
-            twin._state.learner.erase_rows([*features_by_input(twin._state.columns).values()])
-            if backlog := twin._state.backlog:
-                twin._state.backlog_labels = ()
-                for array in learned_arrays(backlog, "").values():
-                    array[:] = 0
-        elif twin._state and isinstance(twin._state.learner, HasSupportVectors | Nonlinear):
+        if not (state := twin._state):
+            return twin
+        if isinstance(state.learner, RemembersRows):
+            state.learner.erase_rows([*features_by_input(state.columns).values()])
+        elif isinstance(state.learner, HasSupportVectors | Nonlinear):
             notify(f"{brief(self.rule)} can't leave out any rows that it holds, as Auto can.")
+        if state.recent_rows:
+            state.recent_rows.count = 0
+        if state.backlog:
+            state.backlog, state.backlog_labels = Backlog(self._options.delay, 0), ()
+            state.backlog_room = 0
         return twin
 
     def merge(self, other: Self) -> Self:
