@@ -47,7 +47,9 @@ def test_the_bike_stream(widrow):
     columns += ["--categorical", "season,hr,weekday,weathersit"]
     outcome = widrow("learn", FOLDER / "bike_hourly.csv", "--target=cnt", *columns, "--save=m.npz")
     assert '"dteday" holds dates' in outcome.err
-    assert outcome.out == widrow("show", "m.npz").out
+    report, advice = outcome.out.rsplit("\n\n", 1)
+    assert f"{report}\n" == widrow("show", "m.npz").out
+    assert advice.endswith("Try --rule auto.\n")
     report = widrow("show", "m.npz", "--json").json
     assert (report["rows"], len(report["weights"])) == (17_379, 46)
     assert report["metrics"]["mae"] < 74

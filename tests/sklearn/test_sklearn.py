@@ -92,9 +92,9 @@ def test_partial_fit_on_a_frame_with_text_is_learn(task):
 def test_scores_are_in_the_order_of_the_classes():
     X, y = matrix("many classes")
     estimator = WidrowClassifier().partial_fit(X, y)
-    chances = special.expit(estimator.decision_function(X))
+    chances = special.softmax(estimator.decision_function(X), axis=1)
     assert estimator.classes_.tolist() == ["maybe", "no", "yes"]
-    assert_same(estimator.predict_proba(X), chances / chances.sum(axis=1, keepdims=True))
+    assert_same(estimator.predict_proba(X), chances)
 
 
 def test_classes_given_to_partial_fit_are_kept_to():

@@ -8,6 +8,7 @@ import numpy as np
 from widrow.arrays import Floats, Integers
 from widrow.jit import Element, Record, elements, inline, noinline
 from widrow.persist.schema import saved
+from widrow.rules.core.conformal import conformal_interval
 
 RATES = 1.0, 0.3, 0.05, 0.005
 """Of the running means of the members' error."""
@@ -229,7 +230,7 @@ def _conformal_interval(
     unless the rows had no order.
     """
     known, absolute = len(errors) - horizon - 1, np.abs(errors)
-    if (rank := int((1 - level) / 2 * (known + 1))) < 1:
+    if known < 1:
         return -np.inf, np.inf
     # No one error may count for more than ten of the largest ordinary ones.
     absolute = np.minimum(absolute, 10 * np.sort(absolute)[len(absolute) * 9 // 10]) + 1e-12
@@ -237,5 +238,5 @@ def _conformal_interval(
     scales = np.cumsum(weights * absolute) / np.cumsum(weights)
     if not is_ordered:
         scales[:] = 1.0
-    ratios = np.sort(errors[-known:] / scales[:known]) * scales[-1]
-    return ratios[rank - 1], ratios[-rank]
+    low, high = conformal_interval(errors[-known:] / scales[:known], level) * scales[-1]
+    return low, high
