@@ -1,6 +1,6 @@
 """The manual's commands run and print what it shows, and its links lead somewhere.
 
-Its Python sessions run as doctests, and its example of a rule in `test_architecture`.
+Its Python sessions run as doctests, and its recipes for a rule and a feature in `test_architecture`.
 """
 
 import re
@@ -83,9 +83,9 @@ def test_every_block_runs_or_is_what_the_last_command_printed(page, shell):
             assert f"cc {name}" in blocks[place + 1].text
             Path(name).write_text(text, "utf-8")
         else:
-            is_the_example_rule = page.stem == "architecture" and place == 0
+            is_a_recipe = page.stem == "architecture"
             assert kind == "python", f"Nothing runs this block:\n{text}"
-            assert text.startswith(">>> ") or is_the_example_rule, f"This is no doctest:\n{text}"
+            assert text.startswith(">>> ") or is_a_recipe, f"This is no doctest:\n{text}"
 
 
 @every_page

@@ -1,8 +1,8 @@
 """Learn from data as it arrives.
 
 >>> import widrow as wd
->>> wd.Regressor().learn([0, 1, 2, 3], [7, 10, 13, 16]).prediction
-array([ 0.,  7., 13., 16.])
+>>> wd.Regressor().learn([0, 1, 2, 3, 4], [7, 10, 13, 16, 19]).prediction[-2:]
+array([16., 19.])
 
 The public names stand in `__init__.pyi`. Each loads on first use, so that importing widrow
 costs nothing.

@@ -25,7 +25,7 @@ def reached(monkeypatch):
 
     versions = set()
     monkeypatch.setattr(kernels.Version, "call", call)
-    monkeypatch.setattr(precompile, "_ROWS", 12)
+    monkeypatch.setattr(precompile, "_ROWS", 32)
     with kernels.forcing(compiled=True):
         yield versions
 

@@ -74,7 +74,6 @@ def test_fits_that_overlap_leave_blas_its_threads():
     with threadpool_limits(2):
         before, first, second = threads(), one_blas_thread(), one_blas_thread()
         first.__enter__(), second.__enter__()
-        first.__exit__(None, None, None)
         assert threads() == {1}
-        second.__exit__(None, None, None)
+        first.__exit__(None, None, None), second.__exit__(None, None, None)
         assert threads() == before

@@ -59,7 +59,7 @@ def test_every_function_of_a_formula_compiles():
         return f"{name}(v/9 + {1.5 if 'cosh' in name else 0.5}{', 0.52' * (name in ARGUMENTS)})"
 
     calls = (call(name) for name in SYMBOLIC if name != "voigt")
-    formula = wd.Formula(" + ".join([*calls, "v*(v > 0)", "(v <= 0.3)", "2^v", "(1 + v)^-1.5"]))
+    formula = wd.Formula(" + ".join([*calls, "v*(v > 0)", "(v <= 0.4)", "2^v", "(1 + v)^-1.5"]))
     expected = formula([0.3]), *formula.gradient([0.3])
     activation = wd.Activation(formula)
     assert compiled(activation, 0.3) == pytest.approx(expected, rel=1e-8)

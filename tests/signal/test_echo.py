@@ -285,7 +285,7 @@ def test_a_loudspeaker_that_only_hissed_does_no_harm_when_it_starts():
 
 
 @needs_shared
-@pytest.mark.parametrize("pitches", [(220, 220), (150, 300)])
+@pytest.mark.parametrize("pitches", [(220, 220), (150, 300), (140, 280), (100, 400)])
 def test_a_voice_is_not_taken_for_the_echo_of_a_tone_at_its_pitch(cancel, pitches):
     talker = scenes().echo().reference
     tone = chirp(np.arange(len(talker)) / 16_000, pitches[0], 20, pitches[1])

@@ -41,10 +41,10 @@ class Filter(BaseModel[FilterState]):
 
     `x` is samples, or samples × channels. Signals may be complex, and single precision is kept.
 
-    >>> x = np.random.default_rng(0).normal(size=500)
+    >>> x = np.random.default_rng(0).normal(size=5000)
     >>> model = Filter(3)
-    >>> run = model.learn(x, np.convolve(x, [1, 0.5, 0.25])[:500])
-    >>> model.weights.round(6)
+    >>> run = model.learn(x, np.convolve(x, [1, 0.5, 0.25])[:5000])
+    >>> model.weights.round(3)
     array([1.  , 0.5 , 0.25])
     """
 

@@ -40,6 +40,8 @@ class Run:
     bias: Floats | None = field(default=None, repr=False)
     _labels: Coded | None = field(default=None, repr=False)
     """A classifier's targets."""
+    _is_first: bool = field(default=False, repr=False)
+    """Whether a table's model had learned nothing before this call."""
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the mean absolute error, or the share of wrong labels, along the rows.
@@ -52,7 +54,8 @@ class Run:
         """Return the tally of earlier runs, if there is one, with this run's rows added."""
         from widrow.plot.learning import Tally
 
-        tally = tally or Tally(classifies=self._labels is not None)
+        classifies = self._labels is not None  # a classifier's first row has no prediction
+        tally = tally or Tally(classifies=classifies, skips_first=self._is_first and not classifies)
         for start in range(0, len(self.prediction), _BLOCK):
             tally.add(self._misses(slice(start, start + _BLOCK)))
         return tally

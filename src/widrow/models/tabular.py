@@ -117,7 +117,8 @@ class Model(BaseModel[State]):
             self._skipped += self._rows_taken - kept_rows
             self._state, self._single_row = state, None
         self._skipped += len(refused)
-        return Run(metrics=metrics, skipped=len(refused), skipped_by_column=gaps, **per_row)
+        per_row |= {"skipped_by_column": gaps, "_is_first": not kept_rows}
+        return Run(metrics=metrics, skipped=len(refused), **per_row)
 
     @_explaining_memory
     def fit(

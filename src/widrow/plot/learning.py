@@ -70,14 +70,18 @@ def _thinned(values: Floats) -> Floats:
 class Tally:
     """The errors of a stream, summed over stretches of rows that lengthen as it goes on."""
 
-    def __init__(self, *, classifies: bool) -> None:
-        self._classifies = classifies
+    def __init__(self, *, classifies: bool, skips_first: bool = False) -> None:
+        """A model's first prediction had nothing to learn from, and no score counts it."""
+        self._classifies, self._is_first = classifies, skips_first
         # Sums and counts. A label is right or wrong, so it takes more rows to show a level.
         self._totals = np.zeros((2, 64 if classifies else 256))
         self._width, self._rows = 1, 0
 
     def add(self, errors: Floats) -> None:
         """Take each next row's absolute error, or 1 for a wrong label. NaN is neither."""
+        if self._is_first and len(known := np.flatnonzero(errors == errors)):
+            errors, self._is_first = errors.astype(float), False
+            errors[known[0]] = np.nan
         stop, stretches = self._rows + len(errors), self._totals.shape[1]
         while stop > self._width * stretches:
             pairs = self._totals[:, ::2] + self._totals[:, 1::2]

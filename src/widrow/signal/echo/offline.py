@@ -19,6 +19,7 @@ from widrow.signal.echo.delay import Arrival, find_arrivals, lead_and_slack
 from widrow.signal.echo.fdkf import SILENCE, GatedFilter, estimate_echoes
 
 _MOST_STARTS = 4  # of a filter that stalls at a large drift
+_CHANCE_EVIDENCE = 2.5, 0.5  # ERLE times its duration, in dB·s: plain, and after pre-emphasis
 _BLEND_BLOCKS = 6.0  # the standard deviation of the window over which two estimates are compared
 
 
@@ -75,6 +76,7 @@ class Smoother:
                 if not (forward.any() and gated.has_stalled(slope)):
                     break
                 slope = clock.slope[0]
+            forward *= self._is_beyond_chance(heard, forward)
         if not forward.any():
             return gated, forward[:count]
         reference = later.path.reference
@@ -83,6 +85,21 @@ class Smoother:
         if gated is later:
             estimate_echoes(gated, played, offset, heard[:count], forward, 1, True)
         return gated, self._blend(heard[:count], forward[:count], backward[:count])
+
+    def _is_beyond_chance(self, heard: Floats, echo: Floats) -> bool:
+        """Heuristic: whether a first pass removed enough, in all, to show that there is an echo.
+
+        A tone near a talker's pitch opens the gate for a moment, and later passes, which have seen
+        the samples, would build on that. Chance earns less after pre-emphasis than a true echo.
+        """
+        is_open = echo != 0
+        if not is_open.any():
+            return False
+        plain = np.array([heard, heard - echo])
+        forms = plain[:, is_open], np.diff(plain, prepend=0)[:, is_open]
+        before, after = np.transpose([form.var(axis=1) for form in forms]) + SILENCE
+        evidence = 10 * np.log10(before / after) * np.count_nonzero(is_open) / self._rate
+        return bool((evidence > _CHANCE_EVIDENCE).any())
 
     def _plan(
         self, arrivals: list[Arrival], length: int
