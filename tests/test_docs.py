@@ -1,6 +1,6 @@
 """The manual's commands run and print what it shows, and its links lead somewhere.
 
-Its Python sessions run as doctests, and its recipes for a rule and a feature in `test_architecture`.
+Its Python sessions run as doctests, and the architecture's recipes in `test_architecture`.
 """
 
 import re

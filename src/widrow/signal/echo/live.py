@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from scipy import fft
 
 from widrow.arrays import Floats
 from widrow.jit import Bound, Record, elements, inline, kernel
@@ -54,11 +53,8 @@ class Microphone:
 
     def response(self) -> Floats:
         """Return loudspeakers × taps, from lag 0 on."""
-        path, whole = self.filter.path, round(self._delay)
-        taps = np.pad(path.response()[:, : path.taps], ((0, 0), (whole, 0)))
-        size = 2 * taps.shape[1]
-        turns = np.exp(-2j * np.pi * fft.rfftfreq(size) * (self._delay - whole))
-        return np.asarray(fft.irfft(fft.rfft(taps, size) * turns)[:, : size // 2])
+        path = self.filter.path
+        return np.array([path.reference.delayed(taps) for taps in path.response()[:, : path.taps]])
 
     @property
     def _delay(self) -> float:

@@ -113,6 +113,13 @@ class Reference(Record):
     def delay(self) -> float:
         return min(max(float(self.clock.value[0]), self.least_delay), self.most_delay)
 
+    def delayed(self, taps: Floats) -> Floats:
+        """Return a response as seen through the interpolator, whose roll-off it makes up for."""
+        whole = math.floor(self.delay())
+        t = np.arange(-REACH, REACH + 1) - (self.delay() - whole)
+        sinc = np.sinc(t) * np.maximum(1 - (t / REACH) ** 2, 0) ** 2
+        return np.convolve(np.pad(taps, (whole, 0)), sinc)[REACH:-REACH]
+
     @inline
     def entry(self, blocks_ago: int) -> int:
         return int(self.count[0] - blocks_ago) % len(self.energies[0])
