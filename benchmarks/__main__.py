@@ -25,6 +25,7 @@ from benchmarks import (
     nist,
     nonlinear,
     optimizers,
+    rows,
     scores,
 )
 from benchmarks.measure import Race
@@ -37,6 +38,7 @@ glum statsmodels lmfit scipy lightgbm
 RACES = {
     "passes": library.races,
     "exact": exact.races,
+    "rows": rows.races,
     "defaults": defaults.races,
     "command": command.races,
     "fits": fits.races,
