@@ -15,6 +15,7 @@ def _left_to_choose_with_an_empty_cache(monkeypatch, tmp_path):
     monkeypatch.delenv("WIDROW_JIT", raising=False)
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(kernels, "_LEAST_SECONDS", 0.1)
+    monkeypatch.setattr(kernels, "_announced", threading.Event())
     token = kernels._forced.set(None)
     yield
     kernels._forced.reset(token)

@@ -7,6 +7,7 @@ is interpreted until that has cost, or is about to cost, a good part of the time
 
 import hashlib
 import logging
+import math
 import os
 import sys
 import threading
@@ -31,7 +32,8 @@ R = TypeVar("R")
 _LEAST_SECONDS, _SECONDS_PER_BYTE = 0.5, 1 / 12_000
 """A version may be interpreted for this long, and this much more for each byte of its bytecode.
 
-It is a heuristic, which comes to about a third of the time that compiling takes.
+It is a heuristic, which comes to about a third of the time that compiling takes. The first part
+stands for starting the compiler, so it lapses once anything has been compiled.
 """
 _announced = threading.Event()
 
@@ -161,21 +163,21 @@ class Version:
         self.kernel, self.kinds = owner, kinds
         self.machine_code: Callable[..., Any] | None = None
         self._name = ""
-        self._seconds_left = 0.0
+        self._credit = 0.0
         self._lock = threading.Lock()
 
     def call(self, for_machine: tuple[Any, ...], for_python: tuple[Any, ...]) -> Any:
         """Run the kernel one way or the other. The arguments come packed, and mirrored."""
         if (compiles := must_compile()) is False:
             return interpreter.run(self.kernel.function, for_python)
-        if not self.load() and not compiles and self._seconds_left > 0:
+        if not self.load() and not compiles and (seconds := self._seconds_left()) > 0:
             start = thread_time()
             try:
-                return interpreter.attempt(self.kernel.function, for_python, self._seconds_left)
+                return interpreter.attempt(self.kernel.function, for_python, seconds)
             except Exception:  # it is too slow, or Python is stricter than machine code
-                self._seconds_left = 0.0
+                self._credit = -math.inf
             finally:
-                self._seconds_left -= thread_time() - start
+                self._credit -= thread_time() - start
         self.compile()
         assert self.machine_code
         return self.machine_code(*for_machine)
@@ -186,8 +188,11 @@ class Version:
         if (compiles := must_compile()) is not None:
             return compiles
         if not self.load():
-            self._seconds_left -= seconds
-        return self.machine_code is not None or self._seconds_left <= 0
+            self._credit -= seconds
+        return self.machine_code is not None or self._seconds_left() <= 0
+
+    def _seconds_left(self) -> float:
+        return self._credit + (0.0 if _announced.is_set() else _LEAST_SECONDS)
 
     def load(self) -> bool:
         """Look in the disk cache, the first time. Return whether there is machine code."""
@@ -200,7 +205,7 @@ class Version:
             if cache.may_hold(name):
                 threads.aside(partial(self._build, name, compiles=False))
             self._name = name
-            self._seconds_left = _LEAST_SECONDS + _SECONDS_PER_BYTE * reach.size
+            self._credit = _SECONDS_PER_BYTE * reach.size
         return self.machine_code is not None
 
     def compile(self) -> None:

@@ -49,9 +49,11 @@ class BlockedRLS(GrowingWindow):
 
     @inline
     def learn(self, batch: Batch) -> int:
-        start, count = 0, len(batch.scores)
+        stop, count = 0, len(batch.scores)
         has_blocks = not self.l2 and self.stats.size() + self.unseen_class.size() == 1
-        while start < count:
+        for start in range(count):  # not `while`, whose time the interpreter couldn't foresee
+            if start < stop:
+                continue
             stop = min(start + self.block_rows(), count)
             is_block = has_blocks and stop - start >= 4
             if is_block:
@@ -61,7 +63,6 @@ class BlockedRLS(GrowingWindow):
                 row = self.learn_singly(batch, start, stop)
                 if row < stop:
                     return row
-            start = stop
         return count
 
     @inline
