@@ -82,9 +82,9 @@ def test_by_time_and_delay_are_rolling(widrow, name):
     flags = "--by", "Stock", "--time", "day", "--delay", 2, "--history", "out.csv", "--rule", rule
     report = widrow("learn", name, "--target", "y", *flags, "--json").json
     got, expected = pd.read_csv("out.csv"), roll(frame, rule, by="stock", time="day", delay=2)
-    assert [*got] == ["stock", "day", *expected]
+    assert [*got] == [*expected]
     assert got["stock"].tolist() == frame["stock"].tolist()
-    assert_same(got[[*expected]], expected)
+    assert_same(got.iloc[:, 2:], expected.iloc[:, 2:])
     assert report["metrics"]["mae"] == pytest.approx(expected["error"].abs().mean())
     last = expected["a_weight"][frame[frame["stock"] == "y"]["day"].idxmax()]
     assert {g["by"]["stock"]: g["a_weight"] for g in report["groups"]}["y"] == pytest.approx(last)

@@ -44,7 +44,8 @@ def assert_fits_as_one_machine(model, frame, weight=None, cuts=CUTS):
     expected = on_one_machine(model, frame, weight)
     assert widrow.dask.fit(model, scattered(frame, cuts), "y", sample_weight=weight) is model
     assert_same_model(model, expected)
-    assert_same(model.summary().std_errors, expected.summary().std_errors, 1e-7)
+    errors = model.summary().std_errors, expected.summary().std_errors
+    np.testing.assert_allclose(*errors, rtol=1e-7, atol=1e-7)  # some rules have none
     assert model.fit_result.converged == expected.fit_result.converged
     assert model.fit_result.value == pytest.approx(expected.fit_result.value, rel=1e-9)
     return expected

@@ -188,7 +188,7 @@ def test_a_feature_that_has_faded_away_has_no_error_bar():
     model = wd.Regressor(wd.RLS(half_life=30))
     model.learn(X, y)
     assert np.isnan(model.summary().std_errors).tolist() == [False, True, *[False] * 4]
-    assert "stopped learning" in str(model.summary())
+    assert "hardly varied of late" in str(model.summary())
 
 
 @pytest.mark.parametrize(

@@ -57,7 +57,8 @@ def test_dicts_with_other_keys_merge_with_a_notice():
         merged = (
             wd.Regressor().fit(rows[:150], y[:150]).merge(wd.Regressor().fit(rows[150:], y[150:]))
         )
-    assert_same(merged.predict(rows), wd.Regressor().fit(rows, y).predict(rows))
+    filled = [dict.fromkeys("abcd", 0.0) | row for row in rows]
+    assert_same(merged.predict(filled), wd.Regressor().fit(filled, y).predict(filled))
 
 
 @pytest.mark.parametrize("task", ["two classes", "many classes"])
@@ -73,12 +74,8 @@ def test_least_squares_classifiers_merge(task):
 @pytest.mark.parametrize(
     ("first", "second", "message"),
     [
-        (
-            {"max_levels": 2},
-            {"max_levels": 2},
-            'Column "shop": It has more levels than `max_levels`',
-        ),
-        ({"max_levels": 3}, {"max_levels": 3}, "more levels than `max_levels`"),
+        ({"max_levels": 2}, {"max_levels": 2}, 'Column "shop": Some of its levels share a weight'),
+        ({"max_levels": 3}, {"max_levels": 3}, "Raise `max_levels`"),
         ({"rule": "rls(half_life=9)"}, {"rule": "rls(half_life=9)"}, "depends on the order"),
         ({"rule": "rls(window=9)"}, {"rule": "rls(window=9)"}, "depends on the order"),
         ({"missing": "mean"}, {"missing": "mean"}, "fills by the rows before"),
