@@ -85,7 +85,7 @@ class KRLSLearner(KernelLearner):
 
     @inline
     def update_posterior(self, x: Floats, targets: Floats, weight: float) -> None:
-        gp, g = self.gp, self._g
+        gp, g = self.gp, self._latents
         for k in range(len(g)):
             g[k] = targets[k] - self.origin[k, 0] - gp.mean(k)
         self.target_scaler.measure(DenseRow(targets[:1]))
@@ -157,5 +157,5 @@ def _max_evidence_l2(eigenvalues: Floats, moments: Floats, squares: float, count
 @kernel
 def _observe_all(learner: KRLSLearner, rows: Floats, values: Floats, precisions: Floats) -> None:
     for i in range(len(rows)):
-        copy(values[i], learner._g)
-        learner.gp.observe(rows[i], learner._g, precisions[i])
+        copy(values[i], learner._latents)
+        learner.gp.observe(rows[i], learner._latents, precisions[i])

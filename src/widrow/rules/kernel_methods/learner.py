@@ -48,7 +48,8 @@ class KernelLearner(Nonlinear):
     chooses_gamma: bool
     next_rescale: Integers = field(metadata=saved("next_rescale"))
     """The row count at which the scaling is next checked."""
-    _g: Floats
+    _latents: Floats
+    """For each output, the latent function's value at the present row."""
     _values: Floats
 
     def __init__(self, problem: Problem, loss: Loss, rule: "KernelRule") -> None:
@@ -58,7 +59,7 @@ class KernelLearner(Nonlinear):
         self.standardize = problem.standardize
         self.chooses_gamma = rule.kernel != "linear" and rule.gamma is None
         self.next_rescale = np.zeros(1, np.int64)
-        self._g = np.zeros(problem.outputs)
+        self._latents = np.zeros(problem.outputs)
         self._values = np.zeros((rule.budget, problem.outputs))
 
     def update_posterior(self, x: Floats, targets: Floats, weight: float) -> None:
@@ -74,9 +75,9 @@ class KernelLearner(Nonlinear):
     @inline
     def predict(self, x: Row, scores: Floats) -> None:
         self.gp.project(x.values)
-        for k in range(len(self._g)):
-            self._g[k] = self.gp.mean(k)
-        self.write_scores(x.values, self._g, scores)
+        for k in range(len(self._latents)):
+            self._latents[k] = self.gp.mean(k)
+        self.write_scores(x.values, self._latents, scores)
 
     @inline
     def predict_all(self, batch: Batch) -> None:
@@ -89,9 +90,9 @@ class KernelLearner(Nonlinear):
                 scores[:] = math.nan
                 continue
             gp.basis.evaluate(x.values, kernel_values)
-            for k in range(len(self._g)):
-                self._g[k] = inner(alphas[k, : gp.basis.size[0]], kernel_values)
-            self.write_scores(x.values, self._g, scores)
+            for k in range(len(self._latents)):
+                self._latents[k] = inner(alphas[k, : gp.basis.size[0]], kernel_values)
+            self.write_scores(x.values, self._latents, scores)
 
     @inline
     def is_diverging(self, x: Row, targets: Floats, gain: float, scores: Floats) -> bool:
@@ -169,7 +170,7 @@ class KernelLearner(Nonlinear):
         gp, basis = self.gp, self.gp.basis
         count, basis.size[0] = basis.size[0], 0
         for i in range(count):
-            for k in range(len(self._g)):
+            for k in range(len(self._latents)):
                 self._values[i, k] = inner(basis.cholesky[i, : i + 1], gp.means[k])
         self.rescale(self.gamma_warm_up())
         for i in range(count):  # a row's new place is never after its old one

@@ -1,11 +1,13 @@
 """Back-propagation for the multilayer perceptron, one row at a time.
 
     forward     v = b + w·x;   y = φ(v)                     `_sums`, `_outputs`
-    backward    δ = −∂L/∂v at the outputs                   `_g`
+    backward    δ = −∂L/∂v at the outputs                   `_output_deltas`
                 δ = φ′(v)·Σ w·δ of the layer above          `_deltas`
     update      w ← w + η·δ·x
 
-With no step size, a heuristic like RMSprop gives each unit its own: η = 0.7/√(t·E‖δx‖²).
+The output layer is linear, and is rescaled to the target's units. An activation's `gain` is φ′.
+With no step size, a heuristic like RMSprop gives each unit its own: η = 0.7/√(t·E‖δx‖²), where t
+is the number of updates so far, with a head start.
 """
 
 import math
@@ -24,7 +26,7 @@ from widrow.rules.core.rows import FEW_FEATURES, DenseRow, Row
 from widrow.rules.core.scalers import Scaler, TargetScaler, scaler_for, unstandardize_all
 from widrow.schedules import Schedule, as_schedule
 
-SEEDS = 32
+INIT_ROWS = 32
 """The first layer begins as random blends of this many rows.
 
 Unlike random numbers for each feature, these don't depend on how many features there will be,
@@ -64,19 +66,19 @@ class Network(Nonlinear):
     hidden_layers: Floats = field(metadata=saved("hidden_layers", part=_is_weight))
     """The layers between, each padded to the widest."""
     output_layer: Floats = field(metadata=saved("output_layer"))
-    seed_blends: Floats = field(metadata=saved("seed_blends"))
-    """Seed rows × first units."""
+    init_blends: Floats = field(metadata=saved("seed_blends"))
+    """Those rows × first units."""
     mean_squares: Floats = field(metadata=saved("hidden_squared_gradients", part=_is_unit))
     """For each hidden unit, a running mean of its squared gradient."""
     output_mean_squares: Floats = field(metadata=saved("output_squared_gradients"))
     counters: Floats = field(metadata=saved("counters"))
-    seeds_taken, updates, updates_of_fit, max_squared_norm, max_target = elements("counters", 5)
+    init_rows_taken, updates, updates_of_fit, max_squared_norm, max_target = elements("counters", 5)
     replay: SortedReplay = field(metadata=saved("replay", default="fresh"))
     _widths: Integers
     _sums: Floats
     _outputs: Floats
     _deltas: Floats
-    _g: Floats
+    _output_deltas: Floats
 
     def __init__(
         self,
@@ -102,14 +104,14 @@ class Network(Nonlinear):
         self.hidden_layers = random.uniform(-1, 1, (depth - 1, widest, 1 + widest))
         self.hidden_layers *= np.sqrt(6 / (1 + np.array(widths[:-1])))[:, None, None]
         self.output_layer = problem.zeros(1 + widths[-1])
-        self.seed_blends = random.uniform(-1, 1, (SEEDS, widths[0])) * math.sqrt(3 / SEEDS)
+        self.init_blends = random.uniform(-1, 1, (INIT_ROWS, widths[0])) * math.sqrt(3 / INIT_ROWS)
         self.mean_squares = np.zeros((depth, widest))
         self.output_mean_squares = np.zeros(problem.outputs)
         self.counters = np.zeros(5)
         self.replay = SortedReplay(problem, is_wanted=self.adapts and not problem.hashed)
         self._widths = np.array(widths)
         self._sums, self._outputs, self._deltas = np.zeros((3, depth, widest))
-        self._g = np.zeros(problem.outputs)
+        self._output_deltas = np.zeros(problem.outputs)
 
     @inline
     def predict(self, x: Row, scores: Floats) -> None:
@@ -143,45 +145,51 @@ class Network(Nonlinear):
             self.target_scaler.measure(DenseRow(targets))
         z = self.scaler.standardized(x)
         squared_norm = z.energy()
-        if self.seeds_taken < SEEDS and squared_norm > 0:
-            blend = self.seed_blends[int(self.seeds_taken)]
-            for h in range(len(blend)):
-                z.add_to(self.input_layer[h, 1:], blend[h] / math.sqrt(squared_norm))
-            self.seeds_taken += 1
+        if self.init_rows_taken < INIT_ROWS and squared_norm > 0:
+            self.initialize_from(z, math.sqrt(squared_norm))
         for target in targets:
             self.max_target = max(self.max_target, abs(target))
         self.max_squared_norm = max(self.max_squared_norm, weight * (1 + squared_norm))
         self.train(z, targets, weight)
-        for _ in range(self.replay.observe(x, targets)):
+        for _ in range(self.replay.observe(x, targets)):  # none, unless the classes come sorted
             earlier = self.replay.draw(self.negative)
             self.train(self.scaler.standardized(earlier), self.replay._targets, weight)
 
     @inline
+    def initialize_from(self, z: Row, norm: float) -> None:
+        """Add a random multiple of the row to each first unit's weights: see `INIT_ROWS`."""
+        blend = self.init_blends[int(self.init_rows_taken)]
+        for h in range(len(blend)):
+            z.add_to(self.input_layer[h, 1:], blend[h] / norm)
+        self.init_rows_taken += 1
+
+    @inline
     def train(self, z: Row, targets: Floats, weight: float) -> None:
         """One step of back-propagation."""
-        self.forward(z, self._g)
-        gain = weight / self.target_scaler.scale()
-        to_negative_gradients(self.loss, self.softmax, self._g, targets, gain)
+        scores = deltas = self._output_deltas  # the scores are overwritten with δ
+        self.forward(z, scores)
+        gradient_weight = weight / self.target_scaler.scale()
+        to_negative_gradients(self.loss, self.softmax, scores, targets, gradient_weight)
         self.updates += 1
-        self.backward(z, self._g)
+        self.backward(z, deltas)
 
     @noinline
     def backward(self, z: Row, deltas: Floats) -> None:
         """Pass the outputs' δ down the layers, and update each once its δ has been passed on."""
-        widths, above, mean_squares = self._widths, self.output_layer, self.output_mean_squares
+        widths, weights, mean_squares = self._widths, self.output_layer, self.output_mean_squares
         for layer in range(len(widths) - 1, -1, -1):
             inputs = DenseRow(self._outputs[layer, : widths[layer]])
-            below = self._deltas[layer, : widths[layer]]
-            below[:] = 0.0
+            deltas_below = self._deltas[layer, : widths[layer]]
+            deltas_below[:] = 0.0
             for h in range(len(deltas)):  # Σ w·δ
-                DenseRow(above[h, 1 : 1 + len(below)]).add_to(below, deltas[h])
-            for h in range(len(below)):  # times φ′(v)
-                below[h] *= self.activation.gain(self._sums[layer, h])
+                DenseRow(weights[h, 1 : 1 + widths[layer]]).add_to(deltas_below, deltas[h])
+            for h in range(len(deltas_below)):  # times φ′(v)
+                deltas_below[h] *= self.activation.gain(self._sums[layer, h])
             constant = self.constant if layer == len(widths) - 1 else 1.0
-            self.descend(above, inputs, constant, deltas, mean_squares)
-            above = self.hidden_layers[layer - 1] if layer else self.input_layer
-            deltas, mean_squares = below, self.mean_squares[layer]
-        self.descend(above, z, 1.0, deltas, mean_squares)
+            self.descend(weights, inputs, constant, deltas, mean_squares)
+            weights = self.hidden_layers[layer - 1] if layer else self.input_layer
+            deltas, mean_squares = deltas_below, self.mean_squares[layer]
+        self.descend(weights, z, 1.0, deltas, mean_squares)
 
     @noinline
     def descend(
@@ -190,7 +198,7 @@ class Network(Nonlinear):
         """w ← w + η·δ·x, for each unit of a layer."""
         squared_norm, share = constant + x.energy(), 1 / min(self.updates, _MEAN_SQUARE_MEMORY)
         step_size = self.schedule.at(self.rows[0] - 1.0)
-        t = SEEDS + self.updates + self.updates_of_fit
+        t = INIT_ROWS + self.updates + self.updates_of_fit
         for h in range(len(deltas)):
             if self.adapts:
                 mean_squares[h] += (deltas[h] * deltas[h] * squared_norm - mean_squares[h]) * share
@@ -232,7 +240,7 @@ class Network(Nonlinear):
         self.input_layer[:, columns] = layers[0]
         for own, layer in zip(self.layers()[1:], layers[1:], strict=True):
             own[:] = layer
-        self.seeds_taken, self.updates_of_fit = SEEDS, 30 * self.rows[0]
+        self.init_rows_taken, self.updates_of_fit = INIT_ROWS, 30 * self.rows[0]
         self.replay.is_open = 0
 
     def stable_step(self) -> float:
@@ -257,7 +265,7 @@ class Network(Nonlinear):
 
     def check_state(self) -> None:
         self.replay.check_state()
-        if not self.seeds_taken >= 0:
+        if not self.init_rows_taken >= 0:
             raise ValueError("its count of seed rows is negative")
 
     def no_std_errors_reason(self) -> str:

@@ -38,7 +38,7 @@ class Descent(Stepper):
     runaway_floor: float
     runaway_factor: float
     """A score past floor + factor·max|y| has diverged."""
-    measures: bool
+    updates_scaler: bool
     """False while a fit holds the statistics still."""
     updates: Floats = field(metadata=saved("updates"))
     largest_target: Floats = field(metadata=saved("max_target"))
@@ -63,14 +63,14 @@ class Descent(Stepper):
         self.schedule = as_schedule(step_size)
         self.softmax = problem.shares_softmax(loss, multiclass)
         self.runaway_floor, self.runaway_factor = loss.runaway
-        self.measures = True
+        self.updates_scaler = True
         self.updates = np.zeros(1)
         self.largest_target = np.zeros(1)
         self.largest_gain = np.zeros(1)
         self._errors = np.zeros(problem.outputs)
 
     @inline
-    def note_sizes(self, targets: Floats, scores: Floats) -> None:
+    def track_target_size(self, targets: Floats, scores: Floats) -> None:
         """Keep the size of target against which `is_diverging` judges the scores."""
         for target in targets:
             self.largest_target[0] = max(self.largest_target[0], abs(target))
@@ -78,7 +78,7 @@ class Descent(Stepper):
             self.largest_target[0] = max(self.largest_target[0], abs(scores[0]))
 
     @inline
-    def row_factor(self, z: Row, weight: float) -> float:
+    def gradient_weight(self, z: Row, weight: float) -> float:
         """Return the factor on this row's gradient, and note how far it can move a score."""
         length = self.constant + z.energy()
         if self.normalizes():
@@ -175,9 +175,9 @@ def _measure_gains(learner: Descent, batch: Batch, start: int) -> None:
     for i in range(start, len(batch.scores)):
         x = batch.rows.row(i)
         if batch.weight(i) > 0 and is_usable(x):
-            if learner.measures:
+            if learner.updates_scaler:
                 learner.scaler.measure(x)
-            learner.row_factor(learner.scaler.standardized(x), batch.weight(i))
+            learner.gradient_weight(learner.scaler.standardized(x), batch.weight(i))
             learner.largest_target[0] = max(learner.largest_target[0], abs(batch.targets[i, 0]))
 
 
@@ -214,15 +214,15 @@ class GradientRule(StepRule):
     def fit(self, learner: Descent, batch: Batch, epochs: Epochs) -> Iterator[Progress]:
         # The cost has one optimum only if the features' units hold still.
         measure_all(learner.scaler, batch)
-        learner.measures = False
+        learner.updates_scaler = False
         patience = self._patience(learner.loss)
         yield from run_epochs(self, learner, batch, epochs, patience)
-        learner.measures = True
+        learner.updates_scaler = True
 
     def _patience(self, loss: Loss) -> Patience:
         # A perceptron's count of mistakes wanders until it drops to zero.
         return Patience(epochs=math.inf) if loss == Squared(Step()) else Patience()
 
     def divergence(self, learner: Descent, batch: Batch, row: int) -> DivergenceError:
-        stable = learner.stable_step(batch, row if learner.measures else 0)
+        stable = learner.stable_step(batch, row if learner.updates_scaler else 0)
         return self.diverged(row, stable, "the default rule, which has no step size")

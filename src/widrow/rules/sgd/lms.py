@@ -7,6 +7,7 @@
     w           weights[k], for output k. Entry 0 is the bias, whose input is `constant`
     η           step_size, from the `schedule`
     e           -∂L/∂v at the score v = w·x, which for squared loss is the error y - v
+    none        offset: a fixed part of the score, such as the first target. It is not learned
 
 So the one update serves every loss. The delta rule's e is (y - φ(v))·φ′(v), and under `LogLoss`,
 where e = y - σ(v), it is logistic regression by SGD. For signals, see `rules/fir/`.
@@ -40,15 +41,16 @@ class LMSLearner(Descent):
 
     @inline
     def update(self, x: Row, targets: Floats, weight: float, scores: Floats) -> None:
-        if self.measures:
+        if self.updates_scaler:
             self.scaler.measure(x)
-        z, e = self.scaler.standardized(x), self._errors
+        z = self.scaler.standardized(x)
+        v = e = self._errors  # one array holds the scores, and then the errors
         is_stale = self.scaler.adapts() or self.averages_weights()  # `scores` are not w·z
-        for k in range(len(e)):
-            e[k] = self.offset(x, k) + self.score(z, k) if is_stale else scores[k]
-        self.note_sizes(targets, scores)
-        # The scores v become the errors: e = y - v, times the row's weight.
-        to_negative_gradients(self.loss, self.softmax, e, targets, self.row_factor(z, weight))
+        for k in range(len(v)):
+            v[k] = self.offset(x, k) + self.score(z, k) if is_stale else scores[k]
+        self.track_target_size(targets, scores)
+        # e = -∂L/∂v, which for LMS is y - v, times the row's weight
+        to_negative_gradients(self.loss, self.softmax, v, targets, self.gradient_weight(z, weight))
         self.step_weights(z, e)
 
     @inline
@@ -106,7 +108,7 @@ class LMS(GradientRule):
 class Delta(GradientRule):
     """The delta rule: squared error through any activation.
 
-        w ← w + step_size · e · φ′(v) · x
+        w ← w + step_size · (y − φ(v)) · φ′(v) · x
 
     Costs O(features) a row.
 

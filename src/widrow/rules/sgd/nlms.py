@@ -74,7 +74,7 @@ class NLMS(NormalizedRule):
 
 @dataclass(init=False)
 class NLMSLearner(LMSLearner):
-    """LMS, with each row's error divided by ‖x‖² in `row_factor`."""
+    """LMS, with each row's error divided by ‖x‖² in `gradient_weight`."""
 
     @inline
     def normalizes(self) -> bool:

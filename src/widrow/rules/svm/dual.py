@@ -52,7 +52,7 @@ class Dual(Record):
 
     @inline
     def limit(self, i: int, direction: float) -> float:
-        """Return how far β[i] may go before a bound, or the kink at 0."""
+        """Return the value at which β[i] must stop: a bound, or the kink at 0."""
         if direction > 0:
             return 0.0 if self.beta[i] < 0 else float(self.high[i])
         return 0.0 if self.beta[i] > 0 else float(self.low[i])

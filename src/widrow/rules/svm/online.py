@@ -6,7 +6,9 @@ direction that reduces it, and v = xᵀPx its predictive variance:
 
     β = sign(ℓ)·min(|ℓ|/v, C);   w ← w + β·Px;   P⁻¹ ← P⁻¹ + τ·xxᵀ
 
-The hinge has no curvature, so the precision τ is a heuristic: |β| over a typical |ℓ|.
+The hinge has no curvature, so the precision τ is a heuristic: |β| over a typical |ℓ|. Without a
+kernel, P is diagonal and damped: see `_variance`. None of this solves the SVM's problem,
+min ½‖w‖² + C·Σ hinge, exactly. `fit` does that, in `smo.py` or `dual_cd.py`.
 """
 
 import math
@@ -186,18 +188,18 @@ class LinearSVM(LinearLearner):
         z = self.scaler.standardized(x)
         self.decide(z)
         self.hinge.observe(self._decisions, targets)
-        if self.correct(z, targets, weight) and len(self.vectors):
+        if self.pa_step(z, targets, weight) and len(self.vectors):
             place = self.fitted + self.online_count[0] % (len(self.vectors) - self.fitted)
             self.vectors[place, :] = 0.0
             x.add_to(self.vectors[place], 1.0)
             self.online_count[0] += 1
-        for _ in range(self.replay.observe(x, targets)):
+        for _ in range(self.replay.observe(x, targets)):  # none, unless the classes come sorted
             earlier = self.scaler.standardized(self.replay.draw(-1.0))
             self.decide(earlier)
-            self.correct(earlier, self.replay._targets, weight)
+            self.pa_step(earlier, self.replay._targets, weight)
 
     @inline
-    def correct(self, z: Row, targets: Floats, weight: float) -> bool:
+    def pa_step(self, z: Row, targets: Floats, weight: float) -> bool:
         """Step each machine that has a loss. Return whether any did."""
         is_support = False
         for m in range(len(self.weights)):
@@ -216,10 +218,11 @@ class LinearSVM(LinearLearner):
         w, centre, offset = self.weights[m], self.centres[m], self._offset
         for j in range(len(centre)):
             offset[j] = z[j] - centre[j]
-        w[0] += inner(centre, w[1:])
+        w[0] += inner(centre, w[1:])  # the bias at the centre c is b + w·c
         before = self.precisions[m, 0]
         self.diagonal_step(DenseRow(offset), w, self.precisions[m], loss, weight)
         w[0] -= inner(centre, w[1:])
+        # c ← c + (τ/Στ)·(z − c)
         DenseRow(offset).add_to(centre, 1 - before / max(self.precisions[m, 0], 1e-300))
 
     @inline
@@ -229,13 +232,13 @@ class LinearSVM(LinearLearner):
         variance = self.constant * _variance(precisions[0])
         for entry in range(len(z.values)):
             variance += z.values[entry] ** 2 * _variance(precisions[1 + z.feature(entry)])
-        beta, precision = self.hinge.dual_step(loss, variance, weight)
+        beta, tau = self.hinge.dual_step(loss, variance, weight)
         w[0] += beta * self.constant * _variance(precisions[0])
-        precisions[0] += precision
+        precisions[0] += tau
         for entry in range(len(z.values)):
             j, value = 1 + z.feature(entry), z.values[entry]
             w[j] += beta * value * _variance(precisions[j])
-            precisions[j] += precision * value * value
+            precisions[j] += tau * value * value
 
     @inline
     def coefficients(self, k: int, w: Floats) -> None:
@@ -379,32 +382,32 @@ class KernelSVM(KernelLearner):
             self.seed_posterior()
             self.gp.project(x)
         self.decide()
-        self.hinge.observe(self._g, targets)
-        self.correct(x, targets, weight)
-        for _ in range(self.replay.observe(DenseRow(x), targets)):
+        self.hinge.observe(self._latents, targets)
+        self.pa_step(x, targets, weight)
+        for _ in range(self.replay.observe(DenseRow(x), targets)):  # only if classes come sorted
             earlier = self.replay.draw(-1.0).values
             self.gp.project(earlier)
             self.find_offsets(earlier)
             self.decide()
-            self.correct(earlier, self.replay._targets, weight)
+            self.pa_step(earlier, self.replay._targets, weight)
 
     @inline
     def decide(self) -> None:
-        """Write each machine's decision value for the projected row to `_g`."""
-        for m in range(len(self._g)):
-            self._g[m] = self.gp.mean(m) + self._offsets[m]
+        """Write each machine's decision value for the projected row to `_latents`."""
+        for m in range(len(self._latents)):
+            self._latents[m] = self.gp.mean(m) + self._offsets[m]
 
     @noinline
-    def correct(self, x: Floats, targets: Floats, weight: float) -> None:
-        g = self._g
-        for m in range(len(g)):
-            g[m] = self.hinge.signed_loss(g[m], self.hinge.coding.target(m, targets))
-        if inner(g, g) > 0:
-            variance, precision = self.gp.variance(), 0.0
-            for m in range(len(g)):
-                g[m], own = self.hinge.dual_step(g[m], variance, weight)
-                precision = max(precision, own)
-            self.gp.update(x, g, precision, variance)
+    def pa_step(self, x: Floats, targets: Floats, weight: float) -> None:
+        decisions = losses = betas = self._latents  # each overwrites the last
+        for m in range(len(decisions)):
+            losses[m] = self.hinge.signed_loss(decisions[m], self.hinge.coding.target(m, targets))
+        if inner(losses, losses) > 0:
+            variance, largest_tau = self.gp.variance(), 0.0
+            for m in range(len(losses)):
+                betas[m], tau = self.hinge.dual_step(losses[m], variance, weight)
+                largest_tau = max(largest_tau, tau)
+            self.gp.update(x, betas, largest_tau, variance)
 
     @noinline
     def seed_posterior(self) -> None:
@@ -412,11 +415,11 @@ class KernelSVM(KernelLearner):
         count, basis = self.betas.shape[1], self.gp.basis
         stride = -(-count // len(self._values))
         for i in range(0, count, stride):
-            self._g[:], largest = 0.0, 0.0
+            self._latents[:], largest = 0.0, 0.0
             for k in range(len(self.betas)):
                 largest = max(largest, abs(self.betas[k, i]))
             get_row(self.fitted, i, basis._x)
-            self.gp.observe(basis._x, self._g, stride * self.hinge.precision(largest))
+            self.gp.observe(basis._x, self._latents, stride * self.hinge.precision(largest))
 
     def set_support_vectors(self, rows: Floats, betas: Floats, classes: Integers) -> None:
         """Keep the rows that have a β, sorted by `classes`. The kernel's scaling is then frozen."""
@@ -435,7 +438,7 @@ class KernelSVM(KernelLearner):
         return np.vstack([as_rows(self.fitted, self.capacity), rows]), weights
 
     def last_decisions(self) -> Floats:
-        return self._g
+        return self._latents
 
     def parameters(self) -> Floats:
         return self.betas.ravel().copy()

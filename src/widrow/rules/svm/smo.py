@@ -132,7 +132,7 @@ class KernelCache(Record):
 
 @inline
 def _sort_key(value: float, place: int) -> int:
-    """Return a whole number that sorts as `value` does, to eight digits, and ends in `set_weights`.
+    """Return a whole number that sorts as `value` does, to eight digits, and ends in `place`.
 
     The greatest of these names the best row, and unlike a search for that row it vectorises.
     """
@@ -164,8 +164,8 @@ class PairStep(Record):
         r, down, diagonal, best = self.dual.residuals, self.dual.down, self.diagonal, 0
         m_up, own = r[i] + self.dual.up[i], diagonal[i] * (1 + 1e-12) + 1e-300
         for t in range(len(r)):
-            slope = max(m_up - r[t] - down[t], 0.0)
-            best = max(best, _sort_key(slope * slope / abs(own + diagonal[t] - 2 * column[t]), t))
+            gap = max(m_up - r[t] - down[t], 0.0)
+            best = max(best, _sort_key(gap * gap / abs(own + diagonal[t] - 2 * column[t]), t))
         return best & _PLACE
 
     @inline
@@ -174,6 +174,7 @@ class PairStep(Record):
         first = cache[self.columns.slot(i)]
         j = self.second_order_partner(i, first)
         second, r = cache[self.columns.slot(j)], dual.residuals
+        # The curvature is the header's a. The tiny terms keep it positive for equal rows.
         curvature = abs(self.diagonal[i] * (1 + 1e-12) + 1e-300 + self.diagonal[j] - 2 * first[j])
         step = (r[i] + dual.up[i] - r[j] - dual.down[j]) / curvature
         step = min(step, dual.limit(i, 1.0) - dual.beta[i], dual.beta[j] - dual.limit(j, -1.0))
@@ -195,8 +196,8 @@ def _run(pairs: PairStep, steps: int, tolerance: float) -> bool:
     """Take up to so many steps. Return whether the rows are within `tolerance`."""
     dual, middle = pairs.dual, 0.0
     for _ in range(steps):
-        i, j = pairs.maximal_violating_pair(middle)
-        m_up, m_low = dual.residuals[i] + dual.up[i], dual.residuals[j] + dual.down[j]
+        i, i_low = pairs.maximal_violating_pair(middle)
+        m_up, m_low = dual.residuals[i] + dual.up[i], dual.residuals[i_low] + dual.down[i_low]
         if not dual.has_bias:
             m_up, m_low = max(m_up, 0.0), min(m_low, 0.0)
         if not m_up - m_low > 0.99 * tolerance:
@@ -204,6 +205,6 @@ def _run(pairs: PairStep, steps: int, tolerance: float) -> bool:
         if dual.has_bias:
             pairs.step_pair(i)
         else:
-            pairs.step_alone(i if m_up > -m_low else j, m_up if m_up > -m_low else m_low)
+            pairs.step_alone(i if m_up > -m_low else i_low, m_up if m_up > -m_low else m_low)
         middle = (m_up + m_low) / 2 if abs(m_up + m_low) < np.inf else middle
     return False
