@@ -14,7 +14,7 @@ Rows are a vocabulary if their keys fill under a quarter of the cells. Once they
 one, a new key is 0 when it is absent, and is not watched.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
@@ -93,6 +93,15 @@ class AbsentKeys(Term):
             else:
                 evidence[name] = Evidence.of(table.length, values)
         self.readings |= dict.fromkeys(self._readings(evidence)[0], True)
+
+    def is_verdict_due(self) -> bool:
+        """Whether the next row is the last that some key is watched for."""
+        return any(seen[0] + 1 >= _WATCHED_ROWS for seen in self.watched.values())
+
+    def count_whole_row(self, number: Callable[[str], float]) -> None:
+        """Watch a row that has every key. That changes nothing else, unless a verdict is due."""
+        for name, seen in self.watched.items():
+            self.watched[name] = _added(Evidence(*seen), number(name))
 
     def with_gaps(self, cells: Cells, new: Iterable[str]) -> tuple[Table, list[str]]:
         """Return dicts with NaN for each reading that they lack, and those of `new` that are late.

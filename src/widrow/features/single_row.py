@@ -24,6 +24,10 @@ class MissingNumbers(ValueError):
     """The row is one to skip. The argument counts its gaps by column."""
 
 
+class WatchedRow(Exception):
+    """The row has been loaded. Once it is learned, `AbsentKeys` must count it."""
+
+
 class RowBuffer:
     """`load` fills either `dense`, which `features` expands, or `sparse`."""
 
@@ -92,9 +96,11 @@ class RowBuffer:
             if self._takes_words:
                 self._load_words(x, learns)
                 return True
-            if self._is_watching and (learns or not x.keys() >= self._positions.keys()):
+            if self._is_watching and not x.keys() >= self._positions.keys():
                 raise KeyError
             self._load_keys(x, learns)
+            if self._is_watching and learns:
+                raise KeyError if self._columns.absent_keys.is_verdict_due() else WatchedRow
         elif self._takes_words and self.needs_names:
             raise TypeError  # the dense buffer lacks the keys that have come since it was made
         elif self.needs_names:

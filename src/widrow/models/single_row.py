@@ -16,7 +16,7 @@ from numpy import ndarray
 from widrow.arrays import Floats
 from widrow.errors import notify
 from widrow.features.missing import Means
-from widrow.features.single_row import UNUSUAL, MissingNumbers, RowBuffer
+from widrow.features.single_row import UNUSUAL, MissingNumbers, RowBuffer, WatchedRow
 from widrow.features.terms import NoSpareFeature
 from widrow.jit import row_kernel
 from widrow.jit.math import copy
@@ -86,6 +86,10 @@ class SingleRowPath:
             self._imputed = self._buffer.fill_gaps(self._state.means, True)
             answer = (self._learners[0] or self._bind_learner(False))(_LOADED, y)
             self._imputed = []
+            return answer
+        except WatchedRow:
+            if not isnan(answer := (self._learners[0] or self._bind_learner(False))(_LOADED, y)):
+                self._state.columns.absent_keys.count_whole_row(self._buffer.row.number_of)
             return answer
         except NoSpareFeature:
             return self.learn(x, label) if self._reserve() else nan
