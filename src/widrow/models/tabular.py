@@ -466,7 +466,8 @@ class Model(BaseModel[State]):
     def _new_state(self, table: Table, *, may_outgrow: bool = False) -> State:
         """If it `may_outgrow` a default rule, its learner gets no features until rows come."""
         is_sparse = table.is_sparse or self._options.hashes
-        is_wide = self._options.hashes or (table.width > MOST_FEATURES and not may_outgrow)
+        starts_narrow = may_outgrow and not table.is_sparse  # a matrix's columns all come at once
+        is_wide = self._options.hashes or (table.width > MOST_FEATURES and not starts_narrow)
         rule = self._chosen or (ImplicitSGD() if is_wide else self._usual_rule)
         labels, room = self._first_labels(), UNLIMITED
         has_levels = table.matrix is None or self._options.categorical

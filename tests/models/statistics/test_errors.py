@@ -135,14 +135,15 @@ def test_a_rare_level_and_nearly_dependent_columns_in_a_large_logit():
 def test_levels_and_products_are_reported_as_in_a_formula(task):
     X, y = table(task, 600)
     model = (wd.Regressor if task == "number" else wd.Classifier)(degree=2).fit(X, y)
-    summary, fit = model.summary(), smf.ols if task == "number" else smf.logit
-    frame = X.assign(y=y if task == "number" else np.where(pd.isna(y), np.nan, y == "maybe"))
+    summary, fit = model.summary(), smf.ols if task == "number" else smf.mnlogit
+    frame = X.assign(y=y if task == "number" else pd.Series(y).rank(method="dense").to_numpy())
     peer = fit("y ~ a + shop + b + I(a**2) + a:b + I(b**2)", frame).fit(disp=False)
-    errors = dict(zip(summary.names, np.atleast_2d(summary.std_errors)[0], strict=True))
+    errors = dict(zip(summary.names, np.atleast_2d(summary.std_errors)[-1], strict=True))
+    expected = pd.DataFrame(peer.bse).iloc[:, -1]
     theirs = {"(bias)": "Intercept", "shop=south": "shop[T.south]", "a": "a", "a*b": "a:b"}
-    assert_close([errors[name] for name in theirs], peer.bse[list(theirs.values())])
+    assert_close([errors[name] for name in theirs], expected[list(theirs.values())])
     assert np.isnan(errors["shop=annex"])
-    assert (summary.rank, summary.dependent) == (9, [])
+    assert (summary.rank, summary.dependent) == (np.size(peer.params), [])
     assert "reference" in str(summary)
 
 

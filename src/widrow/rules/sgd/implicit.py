@@ -416,8 +416,13 @@ class AveragedImplicitSGD(Stepper):
     def take_over(self, known: Knowledge, is_dense: Mask) -> None:
         """Go on from another learner. `is_dense` marks the features that every row has."""
         rows, scaler = known.rows, self.scaler
-        self.weights[:], squares = known.weights, known.variances + known.means**2
-        mean_scores = known.weights[:, 0] + known.weights[:, 1:] @ known.means
+        # A heuristic. These steps can't move a class against a softmax's huge scores, so those
+        # shrink to a spread of 1. The calibration gives some back now, and more as it proves right.
+        spread = math.sqrt(np.mean(known.weights[:, 1:] ** 2 @ known.variances))
+        scale = max(spread, 1.0) if self.softmax else 1.0
+        self.calibration.scales[:] = min(scale, 1.5)
+        self.weights[:], squares = known.weights / scale, known.variances + known.means**2
+        mean_scores = self.weights[:, 0] + self.weights[:, 1:] @ known.means
         if isinstance(scaler, Centred):
             scaler.shift[:], scaler.count[0], self.weights[:, 0] = known.means, rows, mean_scores
             squares, is_dense = known.variances, np.ones(len(squares), np.bool_)
@@ -441,6 +446,9 @@ class AveragedImplicitSGD(Stepper):
         self._count_rows(len(targets), float(row_weights.mean()))
         self.fitted_at = len(targets)
         _replay_calibration(self, scores, targets)
+        # Those sums hold a fifth of the rows' weight, but a fitted bias rests on all of it.
+        self.calibration.bias_curvatures[:] *= 5
+        self.calibration.squared_gradients[:] *= 5
 
     def _signed_state(self) -> list[Floats]:
         calibration = self.calibration
