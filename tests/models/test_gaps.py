@@ -51,6 +51,22 @@ def test_a_reading_that_comes_late_gets_its_slope(verb):
     assert weight(model, "hpa") == pytest.approx(5, abs=0.02)
 
 
+@pytest.mark.filterwarnings("ignore::widrow.Notice")
+@pytest.mark.parametrize("first_gap", [10, 25, 31, 40])
+def test_keys_are_judged_alike_in_one_call_and_row_by_row(first_gap):
+    random = np.random.default_rng(0)
+    rows = [{"x": random.normal(), "n": int(random.integers(1, 4))} for _ in range(60)]
+    y = random.normal(size=60)
+    for row in rows[first_gap::3]:
+        del row["n"]
+    whole, singly = wd.Regressor(), wd.Regressor()
+    whole.learn(rows, y)
+    for row, target in zip(rows, y, strict=True):
+        singly.learn_one(row, target)
+    assert singly.rows_skipped == whole.rows_skipped
+    np.testing.assert_allclose(singly.weights, whole.weights)
+
+
 def test_a_frames_reading_is_missing_from_a_dict_but_its_dummy_is_zero():
     rows, y = weather()
     model = wd.Regressor().fit(pd.DataFrame(rows).assign(sale=np.arange(60) % 2), y)

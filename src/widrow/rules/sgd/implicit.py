@@ -446,9 +446,9 @@ class AveragedImplicitSGD(Stepper):
         self._count_rows(len(targets), float(row_weights.mean()))
         self.fitted_at = len(targets)
         _replay_calibration(self, scores, targets)
-        # Those sums hold a fifth of the rows' weight, but a fitted bias rests on all of it.
-        self.calibration.bias_curvatures[:] *= 5
-        self.calibration.squared_gradients[:] *= 5
+        # A fitted bias needs no correction yet. This factor has faded once the rows have doubled.
+        self.calibration.bias_curvatures[:] *= 2**4
+        self.calibration.squared_gradients[:] *= 2**4
 
     def _signed_state(self) -> list[Floats]:
         calibration = self.calibration
