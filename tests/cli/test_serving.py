@@ -97,3 +97,29 @@ def test_patterned_errors_point_to_auto(widrow, kind):
 
 def test_the_rides_need_no_other_rule(widrow):
     assert "auto" not in widrow("learn", RIDES, "--target", "fare").out
+
+
+def test_a_delay_is_saved_and_a_resumed_run_goes_on_with_the_waiting_rows(widrow):
+    x, noise = np.random.default_rng(0).normal(size=(2, 60))
+    y = np.where(x + noise > 0, "yes", "no")
+    save("a.csv", x=x[:30], y=y[:30])
+    save("b.csv", x=x[30:], y=y[30:])
+    first = widrow("learn", "a.csv", "--target=y", "--delay=5", "--save=m.npz")
+    assert "a delay of 5: 25 rows learned" in first.out
+    assert "did not learn" not in first.err
+    rows = rows_of(widrow("learn", "b.csv", "--resume=m.npz", "--predictions=-").out)
+    expected = wd.Classifier(delay=5).learn(x, y).probability[30:, 1]
+    assert [float(row["probability_yes"]) for row in rows] == pytest.approx(expected)
+
+
+def test_a_delay_alone_reports_the_group_that_a_rolling_regression_would(widrow):
+    flags = "learn", RIDES, "--target=fare", "--delay=3", "--json"
+    model, rolling = widrow(*flags).json, widrow(*flags, "--min-rows=1").json
+    (expected,), (got,) = rolling["groups"], model["groups"]
+    assert got["by"] == expected.pop("by")
+    assert {key: got[key] for key in expected} == pytest.approx(expected)
+
+
+def test_a_file_of_text_with_no_header_is_told_how_to_name_its_columns(widrow):
+    Path("s.tsv").write_text("ham\tSee you at six\nspam\tWIN a prize\n")
+    assert "--names" in widrow("learn", "s.tsv", "--target=label").err

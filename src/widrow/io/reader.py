@@ -384,6 +384,8 @@ class Reader:
             is_typo = is_first and (
                 name == self._wanted or get_close_matches(name, source.types, 1, 0.85)
             )
+            if is_typo and isinstance(source, CsvSource) and _may_lack_a_header(name, source):
+                error.problem += " If the first row is data, give the columns their `names`."
             if not isinstance(source, JsonSource):
                 raise located(error, name_of(path)) from None
             if is_typo:
@@ -453,3 +455,9 @@ def _as_stored(asked: Kind, found: ColumnType) -> Kind:
     if asked == "empty" or (asked, found.kind) == ("number", "flag"):
         return found.kind
     return asked
+
+
+def _may_lack_a_header(wanted: str, source: Source) -> bool:
+    """In a file that is all text, nothing tells a header from a row."""
+    is_all_text = all(found.kind == "text" for found in source.types.values())
+    return is_all_text and not get_close_matches(wanted, source.types, 1)

@@ -19,7 +19,7 @@ from widrow.display import figure
 from widrow.errors import InputError
 from widrow.features.columns import Columns
 from widrow.features.encode import ExpandedRows
-from widrow.features.report import feature_names, feature_order, sources
+from widrow.features.report import sources
 from widrow.io.table import position_names
 from widrow.jit import kernel
 from widrow.memory import require_memory
@@ -32,7 +32,7 @@ from widrow.rules.core.scalers import Centred, Scaled
 from widrow.rules.protocols import RemembersRows, covariance_of, pairs_of, score_scale
 
 _ORDERS, _CHUNK_ENTRIES, _MOST_VARIED = 4, 1 << 18, 200
-_RANKS = np.linspace(0.1, 0.9, 17)
+_RANKS = np.linspace(0.02, 0.98, 25)
 _NORMAL = special.ndtri(_RANKS)
 
 
@@ -164,36 +164,38 @@ class Explainer:
         numeric = np.arange(width) if width else np.array([*columns.numeric.values()], np.int64)
         names, centres = list(columns.numeric), columns.numbers.centres()
         for j in np.argsort(-sizes[numeric], kind="stable")[:_MOST_VARIED].tolist():
-            grid = self._grid(numeric[j])
+            grid, are_real = self._grid(numeric[j])
             own = {k: feature for k, feature in monomials.items() if j in k} or {(j,): j}
             factors = ([grid if i == j else self._typical[numeric[i]] for i in k] for k in own)
             cells = np.column_stack([math.prod(each) for each in factors])
             values = [figure(float(f"{v:.4g}")) for v in grid + (0 if width else centres[j])]
+            values = values if are_real else [f"{z:+.0f} SD" for z in _NORMAL]
             yield f"x{j}" if width else names[j], values, [*own.values()], cells, None
         for name, term in columns.categories.items():
             levels = sorted(term.levels, key=lambda k: -self._shares[term.levels[k]])[:_MOST_VARIED]
             if features := list(term.features()):
                 cells = np.equal.outer([term.levels[k] for k in levels], features).astype(float)
                 yield name, levels, features, cells, cells @ self._shares[features]
-        spelled = feature_names(columns) if columns.unlisted() else []
-        for hashed in columns.unlisted():  # words and hashed levels, one at a time
+        for hashed in columns.unlisted():  # words and hashed levels, which have no names
             slots = np.array(hashed.features(), np.int64)
             ranks = np.abs(sizes if self._weights is not None else self._shares)[slots]
             slots = slots[np.argsort(-ranks, kind="stable")[:_MOST_VARIED]]
             if len(slots):
-                values = [spelled[k] for k in np.argsort(feature_order(columns))[slots]]
-                yield hashed.name, values, slots, np.eye(len(slots)), self._shares[slots]
+                yield hashed.name, [""] * len(slots), slots, np.eye(len(slots)), self._shares[slots]
 
-    def _grid(self, feature: int) -> Floats:
-        """Return a number's quantiles. Without rows, take it for normal, or for 0/1 if it fits."""
+    def _grid(self, feature: int) -> tuple[Floats, bool]:
+        """Return a number's quantiles, and whether it has really had those values.
+
+        Without rows, take it for 0/1 if that fits its moments, and else for normal.
+        """
         mean, spread = self._typical[feature], self._spreads[feature]
         if (place := np.searchsorted(self._numbers, feature)) < self._sample.shape[1]:
             cells = self._sample[:, place]
             if len(cells := cells[~np.isnan(cells)]):
-                return np.quantile(cells, _RANKS, method="nearest")
+                return np.quantile(cells, _RANKS, method="nearest"), True
         if math.isclose(spread**2, mean * (1 - mean), rel_tol=1e-6) and spread:
-            return np.array([0.0, 1.0])
-        return np.asarray(mean + spread * _NORMAL)
+            return np.array([0.0, 1.0]), True
+        return np.asarray(mean + spread * _NORMAL), False
 
     def _scores(self, values: Floats, features: Integers, starts: Integers) -> Floats:
         """Return rows × outputs, less any constant, for rows that are far from the latest ones."""

@@ -138,7 +138,7 @@ class State:
     def resize(self, *, shares: bool = True) -> None:
         """Move to arrays that fit the columns and labels. What is new starts untouched."""
         old = self.arrays()
-        self._build()
+        self._build(_size(old))
         for name, array in self.arrays().items():
             is_same = name.startswith("learner.") and array.shape == old[name].shape
             if shares and is_same and self.columns.space.is_raw:
@@ -230,13 +230,13 @@ class State:
         present = {key: record for key, record in optional.items() if record}
         return {"learner": self.learner, "imputer": self.means, **scoring, **present}
 
-    def _build(self) -> None:
+    def _build(self, copied_bytes: int = 0) -> None:
         options, labels = self.columns.options, self.labels
         self.columns.check_size(labels.outputs if labels else 1)
         problem = self.problem()
         if (wanted := (self.rule, replace(problem, start=None))) != self._started_as:
-            if hasattr(self, "learner"):
-                require_memory(_size(self.arrays()), "A working copy of the model", _SMALLER)
+            if copied_bytes:
+                require_memory(copied_bytes, "A working copy of the model", _SMALLER)
             self.learner = _started(self.rule, problem)
             self._started_as = wanted
         self.means = Means.start(self.columns.numeric_count * options.imputes)

@@ -16,7 +16,8 @@ def effects(model: Any, *, top: int = 15, ax: Axes | None = None) -> Axes:
     """Draw the effects of the `top` most important columns of a regressor or a classifier.
 
     Each dot is the change in a typical row's score when one column takes one of its levels, or a
-    number from its 10th percentile (blue) to its 90th (red). The outermost dots have their values.
+    number from its 2nd percentile (blue) to its 98th (red). The outermost dots have their values.
+    A model that remembers no rows goes two standard deviations each way from the mean instead.
 
     >>> model = wd.Regressor().fit({"km": [1, 2, 4, 8], "by": ["bus", "cab"] * 2}, [3, 9, 9, 21])
     >>> [label.get_text() for label in effects(model).get_yticklabels()]
