@@ -53,7 +53,9 @@ def test_the_bike_stream(widrow):
     report = widrow("show", "m.npz", "--json").json
     assert (report["rows"], len(report["weights"])) == (17_379, 46)
     assert report["metrics"]["mae"] < 74
-    assert report["baseline"]["mae"] == pytest.approx(131.80, abs=0.005)
+    counts = pd.read_csv(FOLDER / "bike_hourly.csv").cnt
+    errors = counts - counts.expanding().mean().shift()
+    assert report["baseline"]["mae"] == pytest.approx(errors.abs().mean())
 
 
 @needs_shared
