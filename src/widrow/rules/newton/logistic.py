@@ -1,15 +1,19 @@
 """Logistic regression online, by assumed-density filtering (ADF). For `fit`, see `irls.py`.
 
-    P(y = 1) = σ(w·z);   H ← H + ρ·z·zᵀ;   w ← w + H⁻¹·z·g
+    P(y = 1) = σ(w·z);   w ← w + H⁻¹·z·g,   and then   H ← H + ρ·z·zᵀ
 
-Newton's method takes g = y - σ(m) and ρ = σ(m)·(1 - σ(m)) at the mean score m. ADF chooses them
-so that the Gaussian posterior has the mean and the variance of the exact one, which is the same
-thing once the score's variance v is small. Predictions are moderated in MacKay's way:
+Newton's method takes g = y - σ(m) and ρ = σ(m)·(1 - σ(m)) at the mean score m, and steps with the
+new H. ADF steps with the old H, and chooses g and ρ so that the Gaussian posterior has the mean and
+the variance of the exact one. The two agree once the score's variance v is small. Predictions are
+moderated in MacKay's way:
 
     P(y = 1) = σ(m/√(1 + πv/8))
 
 `online.py` has the other symbols. With many classes, the model is multinomial (softmax)
 regression, and H keeps one block for each class.
+
+Two heuristics act on the whole posterior. `rescale` shrinks it while rows are few, and
+`discriminant.py` overwrites it while they come sorted by class.
 """
 
 import math
@@ -33,6 +37,10 @@ from widrow.rules.rls.statistics import StatsStack
 
 _FEW_FEATURES, _ROWS_EACH = 10, 500
 """Two classes need no `rescale` with this few features, or with this many rows for each."""
+_SCALE_DAMPING = 10.0
+"""The curvature that log(scale) has before any row, which keeps its first steps short."""
+_RECENT_SHARE = 1 / 7
+"""Of a sum over all rows, what is left when row t of n counts (t/n)⁶."""
 
 
 @dataclass(init=False)
@@ -55,19 +63,16 @@ class OnlineLogistic(OnlineNewton):
         self.class_counts = np.zeros((1, max(problem.outputs, 2)))
 
     @inline
-    def observe(self, targets: Floats, weight: float) -> None:
+    def update_posterior(self, targets: Floats, weight: float) -> None:
         for k in range(len(targets)):
             sign, v = 2 * targets[k] - 1, self._v[k]
-            g, nu = matched_moments(sign * self._m[k], v)
-            self.newton_step(k, sign * g, nu / (1 - nu * v), weight)
+            slope, nu = matched_moments(sign * self._m[k], v)  # of the score of the true class
+            g = sign * slope
+            rho = nu / (1 - nu * v)  # so that 1/v′ = 1/v + ρ
+            self.newton_step(k, g, rho, weight)
         if self.is_rescaling():
-            factor = self.note_moderation(self._v[0])
-            score, spread = (
-                self._m[0] * factor,
-                (self._m[0] - self._offset[0] - self.base_score(0)) * factor,
-            )
-            g, rho = self.loss.negative_gradient(score, targets[0]), self.loss.curvature(score, 0.0)
-            self.rescale(weight * g * spread, weight * rho * spread**2)
+            gradient, curvature = self.scale_derivatives(targets)
+            self.rescale(weight * gradient, weight * curvature)
 
     @inline
     def moderate(self, scores: Floats) -> None:
@@ -87,6 +92,15 @@ class OnlineLogistic(OnlineNewton):
         return self.rescales and self.features_used > max(_FEW_FEATURES, self.rows[0] / _ROWS_EACH)
 
     @inline
+    def scale_derivatives(self, targets: Floats) -> tuple[float, float]:
+        """Return the negative gradient and the curvature of the row's loss in log(scale)."""
+        factor = self.note_moderation(self._v[0])
+        score, loss = self._m[0] * factor, self.loss
+        spread = (self._m[0] - self._offset[0] - self.base_score(0)) * factor
+        gradient = loss.negative_gradient(score, targets[0]) * spread
+        return gradient, loss.curvature(score, 0.0) * spread**2
+
+    @inline
     def base_score(self, k: int) -> float:
         """Return the score that the classes' shares alone would give output k."""
         counts = self.class_counts[0]
@@ -97,7 +111,8 @@ class OnlineLogistic(OnlineNewton):
     def rescale(self, gradient: float, curvature: float) -> None:
         """Take a damped step on log(scale), which stays at or below 0. Row t counts t⁶."""
         self.scale_curvature = self.scale_curvature * (1 - 1 / self.rows[0]) ** 6 + curvature
-        step = min(gradient / (10 + self.scale_curvature + abs(gradient)), -self.log_scale)
+        damped = _SCALE_DAMPING + self.scale_curvature + abs(gradient)
+        step = min(gradient / damped, -self.log_scale)
         self.log_scale, factor = self.log_scale + step, math.exp(step)
         for k in range(len(self._m) if step else 0):
             _, pivots, theta = self.factors.of(k)
@@ -111,9 +126,8 @@ class OnlineLogistic(OnlineNewton):
         self.scale_curvature = 0.0
         for k in range(len(self._m)):
             for j in range(1, self.factors.thetas.shape[1]):
-                self.scale_curvature += (
-                    self.factors.diagonals[k, j] * self.factors.thetas[k, j] ** 2 / 7
-                )
+                pivot, theta = self.factors.diagonals[k, j], self.factors.thetas[k, j]
+                self.scale_curvature += _RECENT_SHARE * pivot * theta**2
 
     @inline
     def note_moderation(self, v: float) -> float:
@@ -146,7 +160,8 @@ class OnlineLogistic(OnlineNewton):
         self.weight_sum = fit.counts[0]
         self.class_counts[:] = fit.counts[1] / self.class_counts.size
         super().take_fit(fit)
-        self.scale_curvature = np.sum((self.factors.diagonals * self.factors.thetas**2)[:, 1:]) / 7
+        curvatures = self.factors.diagonals * self.factors.thetas**2
+        self.scale_curvature = _RECENT_SHARE * curvatures[:, 1:].sum()
 
     def negate_output(self, k: int) -> None:
         super().negate_output(k)
@@ -184,23 +199,27 @@ class OnlineSoftmax(OnlineLogistic):
         self._p = np.zeros(problem.outputs)
 
     @noinline
-    def observe(self, targets: Floats, weight: float) -> None:
+    def update_posterior(self, targets: Floats, weight: float) -> None:
         """The true class beats its rivals, which are taken as one Gaussian score: a heuristic.
 
-        Each rival bears its share q of that step, with the softmax's own curvature q·(1 - q).
+        The margin over them gives g and ν, as for two classes. With κ for `moderation`, rival k
+        bears its share q of that step, and adds the softmax's own curvature q·(1 - q):
+
+            g[k] = -g·q;   ν[k] = q²·ν + g·q·(1 - q)·κ
         """
         m, v, q, true = self._m, self._v, self._p, _argmax(targets)
         gradient, curvature = self.scale_derivatives(targets)
         for k in range(len(q)):
             q[k] = -math.inf if k == true else (m[k] - m[true]) * moderation(v[k] + v[true])
-        lead, rivals = -softmax(q), dot(q, v)
-        g, nu = matched_moments(lead / moderation(v[true] + rivals), v[true] + rivals)
+        margin, rival_variance = -softmax(q), dot(q, v)
+        variance = v[true] + rival_variance
+        g, nu = matched_moments(margin / moderation(variance), variance)
         for k in range(len(q)):
-            own = q[k] * (q[k] * nu + g * (1 - q[k]) * moderation(v[k] + rivals))
-            step, fall = (g, nu) if k == true else (-g * q[k], own)
-            if abs(step) * (1 + v[k]) > 1e-12:  # most of many classes are far from the row
-                fall = min(fall, 0.95 / v[k]) if v[k] else fall
-                self.newton_step(k, step, fall / (1 - fall * v[k]), weight)
+            nu_k = q[k] * (q[k] * nu + g * (1 - q[k]) * moderation(v[k] + rival_variance))
+            g_k, nu_k = (g, nu) if k == true else (-g * q[k], nu_k)
+            if abs(g_k) * (1 + v[k]) > 1e-12:  # most of many classes are far from the row
+                nu_k = min(nu_k, 0.95 / v[k]) if v[k] else nu_k
+                self.newton_step(k, g_k, nu_k / (1 - nu_k * v[k]), weight)
         self.rescale(weight * gradient, weight * curvature)
 
     @inline
@@ -212,7 +231,6 @@ class OnlineSoftmax(OnlineLogistic):
 
     @inline
     def scale_derivatives(self, targets: Floats) -> tuple[float, float]:
-        """Return the negative gradient and the curvature of the row's loss in log(scale)."""
         p, v, top = self._p, self._v, _argmax(self._m)
         self.note_moderation(2 * v[top])
         self.moderate(p)

@@ -1,11 +1,12 @@
 """The rule `Newton`: logistic regression, and other generalised linear models.
 
-logistic.py       the online update of logistic regression, for two classes or many
-online.py         the online update under any other loss, and the state that all share
-irls.py           the fit: iteratively reweighted least squares, which is Newton's method
-hessian.py        the likelihood of all rows, with its gradient and Hessian
-quantile.py       quantile regression, online and by linear programming
-discriminant.py   what stands in for the online update while rows come sorted by class
+logistic.py           the online update of logistic regression, for two classes or many
+logistic_blocked.py   its fast path for two classes
+online.py             the online update under any other loss, and the shared state
+irls.py               the fit: iteratively reweighted least squares, which is Newton's method
+hessian.py            the likelihood of all rows, with its gradient and Hessian
+quantile.py           quantile regression, online and by linear programming
+discriminant.py       what stands in for the online update while rows come sorted by class
 """
 
 from collections.abc import Callable, Iterator
@@ -27,7 +28,7 @@ from widrow.settings import optional, validate
 class Newton(Rule):
     """Second-order learning for any smooth loss, or `Quantile`: the default for a `Classifier`.
 
-        H ← H + ρ·x·xᵀ;   w ← w + H⁻¹·x·g
+        w ← w + H⁻¹·x·g;   H ← H + ρ·x·xᵀ
 
     g and ρ are the loss's slope and curvature for the row. H is the precision of a Gaussian
     posterior on the weights, so probabilities lean toward ½ where that is vague. `fit` goes

@@ -1,13 +1,15 @@
 """Online Newton: a Gaussian posterior on the weights, as in the extended Kalman filter.
 
-    H ← H + ρ·z·zᵀ;   w ← w + H⁻¹·z·g
+    w ← w + H⁻¹·z·g,   and then   H ← H + ρ·z·zᵀ
+
+The step uses H from before the row, since g is the slope after it.
 
     textbook    here
     z           the constant, and then the row less the scaler's shift
     H           the posterior's precision, held as the factor UᵀDU of `linalg/udu.py`
     w           the posterior's mean, which solves Uw = θ
     m, v        the mean w·z and the variance zᵀH⁻¹z of the row's score
-    g, ρ        -∂L/∂v and ∂²L/∂v², at the score after the update
+    g, ρ        the loss's -L′ and L″, at the score after the update, which is m + v·g
 
 That is recursive least squares on a row of weight ρ, whose target is IRLS's working response.
 Each output has its own factor. `logistic.py` gives g and ρ for logistic regression.
@@ -106,12 +108,12 @@ class OnlineNewton(LinearLearner):
             if done > 0:
                 self.score_moments()
             reached = min(weight, max(1.0, 2 * done))
-            self.observe(targets, reached - done)
+            self.update_posterior(targets, reached - done)
             done = reached
         self.after_row(targets, weight)
 
     @inline
-    def observe(self, targets: Floats, weight: float) -> None:
+    def update_posterior(self, targets: Floats, weight: float) -> None:
         """Learn the loaded row, whose `score_moments` are up to date."""
         for k in range(len(targets)):
             m, v, y = self._m[k], self._v[k], targets[k] - self.origin[k, 0]
@@ -123,6 +125,7 @@ class OnlineNewton(LinearLearner):
         """H ← H + ρ·z·zᵀ, and move the score from m to m + v·g."""
         rho = max(rho, 1e-12 * abs(g))
         if rho > 1e-100 and weight > 1e-200:
+            # The loss is linearised at the new score, m + v·g.
             working_response = self._m[k] - self._offset[0] + self._v[k] * g + g / rho
             copy_row(self._row, self._z)
             self.factors.of(k).update(self._z, self._u[k], working_response, weight * rho)

@@ -47,7 +47,7 @@ class OnlineQuantile(OnlineNewton):
         self.errors = np.array([0.0, 2 * _BANDWIDTH * max(z, 0.67) * normal.pdf(z)])
 
     @inline
-    def observe(self, targets: Floats, weight: float) -> None:
+    def update_posterior(self, targets: Floats, weight: float) -> None:
         e, v = targets[0] - self.origin[0, 0] - self._m[0], self._v[0]
         if self.median_error == 0:
             self.median_error = abs(e)
