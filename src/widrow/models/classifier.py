@@ -369,9 +369,11 @@ def _assemble(
             if by_place.shape[1] == 1 and not pairs:
                 by_place = np.concatenate([-by_place, by_place], axis=1)
             trace[rows, : by_place.shape[1]] = by_place
+    if probability is not None and order != list(range(size)):
+        probability = probability[:, order]
     per_row: dict[str, Any] = {
         "prediction": predicted_labels(list(vocabulary), chosen),
-        "probability": None if probability is None else probability[:, order],
+        "probability": probability,
         "_labels": column,
     }
     if trace is not None and pairs:
