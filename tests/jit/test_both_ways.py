@@ -150,8 +150,9 @@ def test_every_rule_agrees_on_a_table(task, rule):
         return model, model.learn(*table(task, 120)).prediction
 
     (model, got), (twin, expected) = both_ways(work)
-    assert_same(got, expected, 1e-8)
-    assert_same_model(model, twin, 1e-8)
+    tolerance = 1e-5 if rule == "Auto()" else 1e-8  # its network is in single precision
+    assert_same(got, expected, tolerance)
+    assert_same_model(model, twin, tolerance)
 
 
 @pytest.mark.compiles

@@ -220,7 +220,7 @@ class SingleRowPath:
         if learner.dense_width >= 0 and not isinstance(batch.rows, DenseRows):
             matrix = np.zeros((1, learner.dense_width))
             prepare, batch.rows = write_out.bind(batch.rows, matrix, then=()), DenseRows(matrix)
-        score = work.bind(learner, batch, then=())
+        score = work.bind(learner.for_kernels(), batch, then=())
         answer = respond.bind(self._state.head, learner.loss, batch, answers, then=())
 
         def steps() -> float:

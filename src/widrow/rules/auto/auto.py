@@ -69,4 +69,4 @@ class Auto(Rule):
     def fit(self, learner: AutoLearner, batch: Batch, epochs: Epochs) -> Iterator[Progress]:
         if epochs.method is not None:
             raise InputError("Auto has its own way to fit, so it takes no `method`. Drop it.")
-        return fit(learner, batch, epochs, self.seed)
+        return fit(learner.for_kernels(), batch, epochs, self.seed)

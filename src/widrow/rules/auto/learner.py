@@ -10,6 +10,7 @@ that know nothing of the latest rows. It is for rows far ahead, and for rows in 
 
 import math
 from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from widrow.arrays import Floats, Integers, Mask
 from widrow.display import figure
 from widrow.jit import elements, inline, kernel, noinline
 from widrow.jit.math import copy
+from widrow.losses import Squared
 from widrow.persist.schema import saved
 from widrow.rules.auto.history import FIRST_TARGETS, RATES, ChangeDetector, Horizons, Targets
 from widrow.rules.auto.members import (
@@ -424,6 +426,12 @@ class AutoLearner(Nonlinear):
     def joint(self) -> bool:
         return True
 
+    def for_kernels(self) -> Self:
+        """Its own methods never read `loss`, so a classifier can use a regressor's kernels."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), loss=Squared())
+        return twin
+
     def assign_spare(self, feature: int, sibling: int) -> None:
         roles = self.members.encoder._roles
         roles[feature] = roles[sibling]
@@ -480,7 +488,7 @@ class AutoLearner(Nonlinear):
     def interval_offsets(self, batch: Batch, level: float) -> Floats:
         """Return rows × (low, high), as distances from the predictions."""
         sizes = np.empty(len(batch.scores))
-        _error_sizes(self, batch, sizes)
+        _error_sizes(self.for_kernels(), batch, sizes)
         quantiles = self.horizons.error_quantiles(len(sizes), level)
         return np.where(np.isinf(quantiles), 1.0, sizes[:, None]) * quantiles
 
@@ -495,7 +503,8 @@ class AutoLearner(Nonlinear):
             if held < _IMPORTANCE_ROWS and self.kept_importances.any():
                 changes[g] = self.kept_importances[is_shuffled].max(initial=0)
             elif held:
-                changes[g] = math.sqrt(_shuffled_change(self, slots, is_shuffled) / len(slots))
+                total = _shuffled_change(self.for_kernels(), slots, is_shuffled)
+                changes[g] = math.sqrt(total / len(slots))
         return changes
 
     def remembered(self) -> tuple[Floats, Floats]:

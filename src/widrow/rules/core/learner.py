@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -146,6 +147,10 @@ class Learner(Record):
         """Whether it adds `Batch.offsets` to its scores. If not, they come off its targets."""
         return False
 
+    def for_kernels(self) -> Self:
+        """Return a twin that shares the state, if one can stand for learners of several types."""
+        return self
+
     @inline
     def set_offset(self, offset: float) -> None:
         """Note the next row's, if the learner `takes_offsets`."""
@@ -274,6 +279,7 @@ def as_linear(learner: Learner) -> LinearLearner:
 
 def learn_batch(learner: Learner, batch: Batch, trace: Floats | None = None) -> int:
     """Return the row that diverged, or the row count. `trace` takes each row's coefficients."""
+    learner = learner.for_kernels()
     for start, part in _parts(learner, batch):
         count = len(part.scores)
         done = learn_rows(learner, part) if trace is None else _trace(learner, part, trace[start:])
@@ -284,7 +290,7 @@ def learn_batch(learner: Learner, batch: Batch, trace: Floats | None = None) -> 
 
 def predict_batch(learner: Learner, batch: Batch) -> None:
     for _, part in _parts(learner, batch):
-        predict_rows(learner, part)
+        predict_rows(learner.for_kernels(), part)
 
 
 def _parts(learner: Learner, batch: Batch) -> Iterable[tuple[int, Batch]]:
