@@ -51,6 +51,11 @@ def test_fit_predicts_new_rows_and_its_intervals_hold_them():
     assert np.mean((low <= y) & (y <= high)) == approx(0.9, abs=0.03)
 
 
+def test_a_fit_that_holds_out_no_rows_claims_no_interval():
+    model = wd.Regressor(wd.Auto()).fit(*orders(500), epochs=2)
+    assert np.isinf(model.predict_interval(orders(5, seed=1)[0], 0.9)).all()
+
+
 def test_a_linear_law_costs_little_more_than_least_squares():
     price, noise = np.random.default_rng(1).normal(size=(2, 4_000))
     X = orders(4_000)[0].assign(price=price)
@@ -90,11 +95,12 @@ def test_a_file_without_the_rows_holds_none_and_predicts_the_same(learned, tmp_p
     assert rms(loaded.learn(new, targets).error) < 0.6
 
 
-def test_single_rows_with_new_levels_and_words_match_one_call(monkeypatch):
+@pytest.mark.parametrize("delay", [0, 3])
+def test_single_rows_with_new_levels_and_words_match_one_call(delay, monkeypatch):
     X, y = orders(400)
     X["user"] = [f"u{k * k % (1 + k // 2)}" for k in range(len(y))]
     X["note"] = [f"word{k % 7} rare{k // 2}" for k in range(len(y))]
-    whole, single = (wd.Regressor(wd.Auto(), text=["note"]) for _ in range(2))
+    whole, single = (wd.Regressor(wd.Auto(), text=["note"], delay=delay) for _ in range(2))
     expected, rows = whole.learn(X, y).prediction, [*zip(X.to_dict("records"), y, strict=True)]
     got = [single.learn_one(*row) for row in rows[:200]]
     with monkeypatch.context() as patch:

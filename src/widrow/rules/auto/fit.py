@@ -53,6 +53,8 @@ def fit(learner: AutoLearner, batch: Batch, epochs: Epochs, seed: int) -> Iterat
             array[:] = learned_arrays(best[0], "")[name]
         encoder.gates[:], steps = best[1], steps * best_epoch // epoch
     _calibrate(learner, validation if held else training)
+    if not held:  # errors on the training rows would make the intervals too narrow
+        learner.horizons.error_count = 0
     if best:
         _learn_linear(learner, validation)
         for _ in range(-(-best_epoch // 4)):

@@ -12,7 +12,7 @@ from widrow.rules.core.conformal import conformal_interval
 
 RATES = 1.0, 0.3, 0.05, 0.005
 """Of the running means of the members' error."""
-_LONG_MEMORY, _MEAN_RATE, _SCALE_RATE = 5_000, 0.05, 0.02
+_LONG_MEMORY, _MEAN_RATE, _POWER_MEMORY, _SCALE_MEMORY = 5_000, 0.05, 50, 30
 FIRST_TARGETS = 5
 """So many come before any can be told to be wild."""
 _RECENT_ROWS, _USUAL_ROWS = 200, 2_000
@@ -168,7 +168,7 @@ class Horizons(Record):
         square = 0.0
         for k in range(len(correction)):
             square += correction[k] ** 2
-        self.correction_power += (square - self.correction_power) / min(now, 1 / _SCALE_RATE)
+        self.correction_power += (square - self.correction_power) / min(now, _POWER_MEMORY)
         size, latest = math.sqrt(square + self.correction_power) + 1e-150, ring[now % _RING]
         for k in range(len(correction)):  # bounded, so that a few wild rows don't decide ρ
             latest[k] = correction[k] / size
@@ -199,7 +199,7 @@ class Horizons(Record):
             row[0], row[1], row[2] = far_error, correction, size
             self.error_count += 1
 
-    def error_quantiles(self, count: int, level: float) -> Floats:
+    def error_quantiles(self, count: int, level: float, delay: int = 0) -> Floats:
         """Return rows × (low, high): each horizon's interval, in units of its likely error size.
 
         They come from the errors that the latest rows would have had at that horizon. With too
@@ -207,36 +207,26 @@ class Horizons(Record):
         """
         held = min(self.error_count, _ERRORS)
         far, corrections, sizes = self.errors[(self.error_count + np.arange(-held, 0)) % _ERRORS].T
-        is_ordered = bool(self.correction_count)  # a fit's held-out rows have no corrections
         horizons = [h for h in (0, *2 ** np.arange(_LAGS)) if h < 2 * count and h <= held // 4]
-        errors = ((far[h:] - self.fade(h) * corrections[: held - h]) / sizes[h:] for h in horizons)
-        ends = np.array(
-            [
-                _conformal_interval(e, h, level, is_ordered)
-                for e, h in zip(errors, horizons, strict=True)
-            ]
-        )
+        ends = np.empty((len(horizons), 2))
+        for i, h in enumerate(horizons):
+            errors = (far[h:] - self.fade(h) * corrections[: held - h]) / sizes[h:]
+            if self.correction_count:  # a stream's first quarter is a warm-up, unlike the rest
+                errors = _at_present_scale(errors, h + delay)[-(self.error_count * 3 // 4) :]
+            ends[i] = conformal_interval(errors, level)
         if np.isinf(ends).any():
             return np.tile([-np.inf, np.inf], (count, 1))
         return np.column_stack([np.interp(range(count), horizons, end) for end in ends.T])
 
 
-def _conformal_interval(
-    errors: Floats, horizon: int, level: float, is_ordered: bool
-) -> tuple[float, float]:
-    """Return the interval for the next of these errors, each of which was known `horizon` late.
+def _at_present_scale(errors: Floats, horizon: int) -> Floats:
+    """Multiply each by the running mean of |error| now, over that when its row was predicted.
 
-    Each is divided by the running mean of |error| that was known when its row was predicted,
-    unless the rows had no order.
+    The further ahead the mean has to hold, the longer is its memory.
     """
-    known, absolute = len(errors) - horizon - 1, np.abs(errors)
-    if known < 1:
-        return -np.inf, np.inf
-    # No one error may count for more than ten of the largest ordinary ones.
-    absolute = np.minimum(absolute, 10 * np.sort(absolute)[len(absolute) * 9 // 10]) + 1e-12
-    weights = (1 - _SCALE_RATE) ** -np.arange(len(errors))
-    scales = np.cumsum(weights * absolute) / np.cumsum(weights)
-    if not is_ordered:
-        scales[:] = 1.0
-    low, high = conformal_interval(errors[-known:] / scales[:known], level) * scales[-1]
-    return low, high
+    if (count := len(errors) - horizon - 1) < 1:
+        return errors[:0]
+    sizes, weights = np.abs(errors), np.exp(np.arange(len(errors)) / (_SCALE_MEMORY + 2 * horizon))
+    sizes = np.minimum(sizes, 10 * np.sort(sizes)[len(sizes) * 9 // 10]) + 1e-12  # tames outliers
+    scales = np.cumsum(weights * sizes) / np.cumsum(weights)
+    return np.asarray(errors[-count:] * (scales[-1] / scales[:count]))

@@ -489,7 +489,7 @@ class AutoLearner(Nonlinear):
         """Return rows × (low, high), as distances from the predictions."""
         sizes = np.empty(len(batch.scores))
         _error_sizes(self.for_kernels(), batch, sizes)
-        quantiles = self.horizons.error_quantiles(len(sizes), level)
+        quantiles = self.horizons.error_quantiles(len(sizes), level, self.delay)
         return np.where(np.isinf(quantiles), 1.0, sizes[:, None]) * quantiles
 
     def importances(self, groups: list[Integers]) -> Floats:
@@ -505,7 +505,7 @@ class AutoLearner(Nonlinear):
             elif held:
                 total = _shuffled_change(self.for_kernels(), slots, is_shuffled)
                 changes[g] = math.sqrt(total / len(slots))
-        return changes
+        return changes * (changes > 1e-6 * changes.max(initial=0))  # the rest is rounding
 
     def remembered(self) -> tuple[Floats, Floats]:
         """Once the rows are erased, each number's centre and spread stand in for them."""
