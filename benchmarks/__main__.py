@@ -121,7 +121,9 @@ def print_league() -> None:
     print_table(headings, league.scores())
     print_table(["learner", "µs a row", "as long as `Auto`"], league.speeds())
     print_table(["held-out loss", "`Auto`", "LightGBM", "ratio"], league.fits())
-    print_table(["intervals", "90%", "95%"], league.coverage())
+    headings = ["intervals", "90%, next row", "95%", "90%, 1 to 24 rows ahead", "95%"]
+    print_table(headings, league.coverage())
+    print_table(["`Auto`", "measured"], itertools.chain(league.limits(), league.memory()))
 
 
 def print_forecasts() -> None:

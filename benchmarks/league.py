@@ -26,7 +26,7 @@ from benchmarks.streams import FOLDER
 
 _FOREST_ROWS = 500
 """The forest is timed on the first rows alone. That flatters it, since its trees then are small."""
-_HORIZON, _TIMED_ROWS = 24, 2_000
+_HORIZON, _SAMPLED_ROWS, _TIMED_ROWS = 24, 2_000, 2_000
 
 
 def _streams() -> Iterator[tuple[str, Any, Any, Any]]:
@@ -135,18 +135,24 @@ def fits() -> Iterator[list[str]]:
 
 
 def coverage() -> Iterator[list[str]]:
-    """Yield how often each regression's intervals held the target, 1 to 24 rows ahead."""
+    """Yield how often each regression's 90% and 95% intervals held the target.
+
+    That is first for the next row, on a sample of the rows, and then for 1 to 24 rows ahead.
+    """
     for name, entry, X, y in _streams():
         if entry["task"] != "regress":
             continue
-        model, held = _model(entry, wd.Auto()), []
-        for start in range(0, len(y), _HORIZON):
-            rows, targets = X[start : start + _HORIZON], y.to_numpy()[start : start + _HORIZON]
-            if start >= 10 * _HORIZON:
-                ends = (model.predict_interval(rows, level) for level in (0.9, 0.95))
-                held.append([(low <= targets) & (targets <= high) for low, high in ends])
-            model.learn(rows, targets)
-        yield [name, *(f"{share:.1%}" for share in np.hstack(held).mean(axis=1))]
+        model, y = _model(entry, wd.Auto()), y.to_numpy()
+        sample = {*np.random.default_rng(0).permutation(len(y))[:_SAMPLED_ROWS].tolist()}
+        held: dict[int, list[Any]] = {1: [], _HORIZON: []}
+        for i, x in enumerate(X.to_dict("records")):
+            for count, is_due in (1, i in sample), (_HORIZON, i % _HORIZON == 0):
+                if is_due and i >= 10 * _HORIZON:
+                    rows, targets = X[i : i + count], y[i : i + count]
+                    ends = (model.predict_interval(rows, level) for level in (0.9, 0.95))
+                    held[count].append([(lo <= targets) & (targets <= hi) for lo, hi in ends])
+            model.learn_one(x, y[i])
+        yield [name, *(f"{s:.1%}" for hits in held.values() for s in np.hstack(hits).mean(axis=1))]
 
 
 def _mixed_rows(rows: int, columns: int, first: int = 0) -> tuple[Any, Any]:
