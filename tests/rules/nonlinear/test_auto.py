@@ -50,6 +50,9 @@ def test_fit_predicts_new_rows_and_its_intervals_hold_them():
     assert rms(model.predict(X) - y) < 0.38
     assert np.mean((low <= y) & (y <= high)) == approx(0.9, abs=0.03)
 
+    model.learn(X[:3], model.predict(X[:3]))  # a few lucky rows must not narrow them
+    assert np.ptp(model.predict_interval(X, 0.9), axis=0).mean() > 0.92 * np.mean(high - low)
+
 
 def test_a_fit_that_holds_out_no_rows_claims_no_interval():
     model = wd.Regressor(wd.Auto()).fit(*orders(500), epochs=2)

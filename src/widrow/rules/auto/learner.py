@@ -419,6 +419,7 @@ class AutoLearner(Nonlinear):
             self.far_mixer.learn_number(z, row[0] - z[_BASE, 0], row[1])
             self.horizons.add_error(error, 0.0, z[_SIZE, 0])
             self.next_mixer.noise = self.far_mixer.noise
+            self.next_mixer.noise_rows = self.far_mixer.noise_rows
         self.next_mixer.weights[:MEMBERS] = 0.0
         copy(self.far_mixer.weights[: LINEAR + 1], self.next_mixer.weights)
 
@@ -505,7 +506,8 @@ class AutoLearner(Nonlinear):
             elif held:
                 total = _shuffled_change(self.for_kernels(), slots, is_shuffled)
                 changes[g] = math.sqrt(total / len(slots))
-        return changes * (changes > 1e-6 * changes.max(initial=0))  # the rest is rounding
+        changes[changes < 1e-6 * changes.max(initial=0)] = 0.0  # that is only rounding
+        return changes
 
     def remembered(self) -> tuple[Floats, Floats]:
         """Once the rows are erased, each number's centre and spread stand in for them."""

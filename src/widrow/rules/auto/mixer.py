@@ -39,15 +39,15 @@ class Mixer(Record):
     weights: Floats = field(metadata=saved("weights", part=lambda m: np.s_[: m.size]))
     covariance: Covariance = field(metadata=saved("covariance"))
     totals: Floats = field(metadata=saved("totals"))
-    rows, noise, loss_sum = elements("totals", 3)
-    """The noise is a running mean square. The losses are squared errors or log losses."""
+    rows, loss_sum, noise, noise_rows = elements("totals", 4)
+    """The losses are squared errors or log losses. The noise is a running mean square."""
     size: int
     _u: Floats
     _mean: Floats
     _gradient: Floats
 
     def __init__(self, weights: list[float], variances: list[float]) -> None:
-        self.size, self.totals = len(weights), np.zeros(3)
+        self.size, self.totals = len(weights), np.zeros(4)
         self.weights, self._u, self._mean, self._gradient = Covariance.vectors(4, self.size)
         self.weights[: self.size], self.covariance = weights, Covariance(np.array(variances))
 
@@ -64,11 +64,12 @@ class Mixer(Record):
     @noinline
     def learn_number(self, z: Floats, y: float, weight: float) -> None:
         """An error past 4σ counts as in Huber's loss, by an inflated noise."""
-        self.rows, error = self.rows + 1, y
+        self.rows, self.noise_rows, error = self.rows + 1, self.noise_rows + 1, y
         for i in range(self.size):
             self._u[i], error = z[i, 0], error - self.weights[i] * z[i, 0]
-        square = min(error**2, 25 * self.noise) if self.rows > 10 and self.noise > 0 else error**2
-        self.noise += (square - self.noise) / min(self.rows, _NOISE_MEMORY)
+        is_settled = self.noise_rows > 10 and self.noise > 0
+        square = min(error**2, 25 * self.noise) if is_settled else error**2
+        self.noise += (square - self.noise) / min(self.noise_rows, _NOISE_MEMORY)
         noise = max(self.noise, abs(error) * math.sqrt(self.noise) / _HUBER) / weight
         if noise > 1e-280:
             self.step(error / noise, 1 / noise, _DRIFT)
