@@ -94,6 +94,14 @@ def test_very_many_classes_never_stop_a_stream(monkeypatch):
     assert np.mean(run.prediction[-300:] == y[-300:]) > 0.85
 
 
+def test_sorted_classes_get_a_notice_only_where_they_spoil_the_model(low_limit):
+    X, y = np.random.default_rng(0).normal(size=(300, 31)), np.repeat([0, 1], 150)
+    wd.Classifier().learn(X[:, :30], y)
+    wd.Classifier().learn(X, np.resize([0, 1], 300))
+    with pytest.warns(wd.Notice, match="sorted by class"):
+        wd.Classifier().learn(X, y)
+
+
 def test_a_fit_chooses_a_ridge_for_rare_levels_and_none_for_common_ones():
     random = np.random.default_rng(0)
     X = pd.DataFrame({"user": random.integers(0, 400, 3000), "x": random.normal(size=3000)})
