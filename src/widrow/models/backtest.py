@@ -50,7 +50,8 @@ class Backtest:
         growth = np.sqrt(np.cumsum(response**2))
         ends[last:] = np.outer(growth[last:] / growth[last], ends[last])
         # The model has learned these rows. Its first errors were 1 on average when they were new.
-        return ends / float(np.clip(np.nanmean(np.abs(ratios[:, 0])), 1e-9, 1.0))
+        ends /= np.clip(np.nanmean(np.abs(ratios[:, 0])), 1e-9, 1.0)
+        return ends
 
     def _ratios(self, origins: Integers, horizons: int) -> Floats:
         """Return origins × horizons, with NaN where there is no target."""
