@@ -62,6 +62,13 @@ def test_a_trained_model_is_covered(reached, task, rule):
     assert_covered(reached, model, (X, other), (X.astype(np.float32), y), (sparse.csr_array(X), y))
 
 
+@pytest.mark.parametrize("task", ["number", "two classes"])
+def test_a_model_with_a_delay_is_covered(reached, task):
+    (X, y), model = table(task, 40), model_for(task, delay=25)
+    model.learn(X, y)
+    assert_covered(reached, model, (X, y))
+
+
 def test_a_new_model_is_covered_and_so_are_the_columns_that_it_names(reached, monkeypatch):
     monkeypatch.setattr(precompile, "_WIDE", 4)
     assert_covered(reached, wd.Regressor(missing="mean"), table("number", 40), matrix("number", 40))

@@ -77,7 +77,7 @@ def test_the_command_draws_the_rows_of_all_its_files(widrow, monkeypatch, task):
         (["a.txt"], ".png"),
         (["nowhere/a.png"], "can't be written"),
         (["a.png", "--batch"], "--batch doesn't go with --plot"),
-        (["a.png", "--delay", "2"], "--delay doesn't go with --plot"),
+        (["a.png", "--min-rows", "2"], "--min-rows doesn't go with --plot"),
     ],
 )
 def test_the_command_refuses_a_picture_before_it_reads(widrow, flags, message):
