@@ -88,6 +88,23 @@ def test_learn_and_predict_equal_the_library(widrow, task, name):
         assert list(written)[1:] == [f"probability_{label}" for label in model.classes]
 
 
+def test_the_flags_of_a_format_1_model_may_be_repeated(widrow):
+    saved = ROOT / "tests/models/saved/v1/newton_classifier.npz"
+    model = wd.load(saved)
+    rows = pd.DataFrame({"a": range(6), "b": 1, "shop": "east", "y": model.classes[0]})
+    rows.to_csv("rows.csv", index=False)
+    command = "learn", "rows.csv", "--target=y", "--resume", saved, "--json", "--rule"
+    assert widrow(*command, "newton()").json["rows"] == model.rows_seen + 6
+    assert "--rule differs" in widrow(*command, "newton(multiclass='softmax')").err
+
+
+def test_features_that_name_a_date_may_be_repeated(widrow):
+    Path("rows.csv").write_text("day,x,y\n2024-01-01,1,2\n2024-01-02,2,5\n2024-01-03,4,7\n")
+    command = "learn", "rows.csv", "--target=y", "--features=day,x", "--json"
+    widrow(*command, "--save=m")
+    assert widrow(*command, "--resume=m").json["rows"] == 6
+
+
 @every_rule
 def test_resuming_and_several_files_equal_one_run(widrow, rule):
     model = wd.Regressor(rule)

@@ -3,6 +3,7 @@
 import inspect
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 from widrow.cli.learn import Request
@@ -47,13 +48,18 @@ def check_agreement(request: Request, reader: Reader, saved: Model) -> None:
     """The first command's flags may be repeated with --resume, but not changed."""
     kept = saved.settings | {"rule": saved.rule}
     asked = new_model(saved.task, {"rule": saved.rule} | request.settings).settings
+    if getattr(asked["rule"], "multiclass", "") is None and hasattr(saved.rule, "multiclass"):
+        # Left open, it is the model's own: a format 1 file gains "ovr", which no flag asked for.
+        asked["rule"] = replace(asked["rule"], multiclass=saved.rule.multiclass)
     changed = [name for name in request.settings if asked[name] != kept[name]]
     if request.task not in (None, saved.task):
         changed.append("task")
     if request.names_columns and saved.input_columns:
         uses = {reader.find(name): use for name, use in saved.input_columns.items()}
         named = column_settings(request, reader)
-        given = {*map(reader.find, request.features), *declared_kinds(request, reader)}
+        features = map(reader.find, request.features)
+        given = {name for name in features if name in uses or reader.kinds[name] != "date"}
+        given |= declared_kinds(request, reader).keys()  # a date is left out unless it is declared
         if request.features and given != {*uses}:
             changed.append("features")
         if any(reader.find(name) in uses for name in request.ignore):
