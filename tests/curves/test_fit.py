@@ -297,3 +297,19 @@ def test_a_dose_of_zero_keeps_the_logarithmic_axis_and_a_constant_column_keeps_x
     columns = {"dose": np.repeat([0, 0.94, 1.88, 3.75, 7.5, 15], 10), "T": np.full(60, 2.0)}
     ax = wd.fit_curve("a*T + b*dose", columns, Y).plot(Figure().subplots())
     assert (ax.get_xscale(), ax.figure.axes[1].get_xlabel()) == ("symlog", "dose")
+
+
+@pytest.mark.parametrize("argument", ["y", "sigma", "by"])
+def test_a_column_in_another_order_is_refused(argument):
+    frame = pd.DataFrame({"x": np.arange(6.0), "y": np.arange(6.0), "sigma": 1.0, "by": 0})
+    given = {"y": "y", argument: frame[argument][::-1]}
+    with pytest.raises(wd.InputError, match=f"x and {argument} have different indexes"):
+        wd.fit_curve("a*x", frame, **given)
+
+
+def test_a_lazy_frame_of_no_fixed_order_keeps_its_rows_together():
+    x = np.arange(2000.0)
+    lazy = pl.LazyFrame({"x": x, "y": 3 * x}).group_by("x").mean()
+    assert wd.fit_curve("a*x", lazy, "y").params == pytest.approx({"a": 3})
+    with pytest.raises(wd.InputError, match="no fixed order"):
+        wd.fit_curve("a*x", lazy, lazy.select("y"))

@@ -27,7 +27,7 @@ from widrow.curves.robust import robust_loss
 from widrow.curves.solve import solve
 from widrow.errors import InputError, notify, quoted, quoted_list
 from widrow.formula import Formula
-from widrow.io.objects import as_column
+from widrow.io.objects import as_column, check_pairing, collected
 from widrow.io.table import no_such_column
 from widrow.settings import finite, switch, whole
 
@@ -74,6 +74,7 @@ def fit_curve(  # type: ignore[misc]
     >>> {name: round(value, 6) for name, value in fit.params.items()}
     {'a': 5.0, 'b': 0.693147, 'c': 2.0}
     """
+    x = _paired(x, y=y, sigma=sigma, by=by)
     with np.errstate(all="ignore"):
         curve, columns, y, sigma = _curve(model, x, y, sigma, start, fixed)
         if fixed is not None:
@@ -110,6 +111,14 @@ def fit_curve(  # type: ignore[misc]
     for warning in result._warnings():
         notify(warning)
     return result
+
+
+def _paired(x: Any, **others: Any) -> Any:
+    """Check the order of the columns that come apart from x, and return x in one fixed order."""
+    apart = {k: v for k, v in others.items() if hasattr(v, "collect") or getattr(v, "ndim", 0) > 0}
+    if apart:
+        check_pairing(x=x, **apart)
+    return collected(x) if hasattr(x, "collect") else x
 
 
 def _curve(
