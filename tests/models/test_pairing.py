@@ -63,6 +63,14 @@ def days(dates):
     return {"day": pd.to_datetime(dates, unit="D")}, np.arange(len(dates)) % 3
 
 
+@pytest.mark.parametrize("dates", [pd.date_range, pd.period_range])
+def test_lags_are_held_against_an_index_of_dates(dates):
+    y = pd.Series([1.0, 3, 2, 5], dates("2024-01-01", periods=4))
+    wd.Regressor(lags=1).learn(np.empty((4, 0)), y)
+    with pytest.raises(wd.InputError, match="index of y run backwards"):
+        wd.Regressor(lags=1).learn(np.empty((4, 0)), y[::-1])
+
+
 @pytest.mark.filterwarnings("ignore:.*is left out")
 def test_lags_are_held_against_the_dates():
     wd.Regressor(lags=1).learn(*days([1, 2, 4, 5]))

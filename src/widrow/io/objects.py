@@ -101,6 +101,18 @@ def check_pairing(**inputs: Any) -> None:
             _compare_indexes(*first, name, index)
 
 
+def check_oldest_first(**inputs: Any) -> None:
+    """Raise if a pandas index of dates runs backwards, since lags count rows."""
+    for name, data in inputs.items():
+        index = _pandas_index(data)
+        is_dated = type(index).__name__ in ("DatetimeIndex", "PeriodIndex") and len(index) > 2
+        if is_dated and index.is_monotonic_decreasing and index[0] > index[-1]:
+            raise InputError(
+                f"The dates in the index of {name} run backwards, so `lags` would be later targets,"
+                " not earlier ones. Put the oldest row first, with sort_index."
+            )
+
+
 def _pandas_index(data: Any) -> Any:
     if isinstance(data, dict):  # of columns, which agree among themselves
         return next((k for k in map(_pandas_index, data.values()) if k is not None), None)

@@ -23,7 +23,15 @@ from widrow.features.one_hot import MISSING, OTHER
 from widrow.features.options import Options
 from widrow.features.report import feature_names, features_by_input, named_features, present
 from widrow.features.terms import UNLIMITED
-from widrow.io.objects import as_column, as_row, as_table, check_pairing, collected, like
+from widrow.io.objects import (
+    as_column,
+    as_row,
+    as_table,
+    check_oldest_first,
+    check_pairing,
+    collected,
+    like,
+)
 from widrow.io.table import Column, Table, position_names
 from widrow.memory import explaining_memory
 from widrow.models import merge as merging
@@ -485,6 +493,8 @@ class Model(BaseModel[State]):
     ) -> tuple[EncodedBatch, Any]:
         """Encode a call's input for a working copy of the state."""
         check_pairing(X=X, y=y, sample_weight=sample_weight)
+        if self._options.lags:
+            check_oldest_first(X=X, y=y)
         table, (name, column) = as_table(X), as_column(y, "y")
         if len(column) != table.length:
             raise InputError(f"X has {table.length} rows and y has {len(column)}. Give one each.")
