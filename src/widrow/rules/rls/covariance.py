@@ -19,6 +19,7 @@ from widrow.jit.math import copy, flushed
 from widrow.linalg.udu import UDU, padded_rows
 from widrow.linalg.vectors import dot
 from widrow.persist.schema import saved
+from widrow.rules.core.shards import one_blas_thread
 from widrow.rules.rls.statistics import PIVOT_FLOOR, StatsStack
 
 
@@ -159,7 +160,8 @@ class Covariance(Record):
 
         upper, pivots, _ = self.stats.of(k).factor
         square = upper[:, : len(pivots)]
-        u = solve_triangular(square, rows.T, trans="T", unit_diagonal=True, check_finite=False).T
+        with one_blas_thread():  # waking the others can take longer than a small fit does
+            u = solve_triangular(square, rows.T, "T", unit_diagonal=True, check_finite=False).T
         return np.asarray(u / np.sqrt(np.where(pivots > 0, pivots, np.inf)))
 
 
