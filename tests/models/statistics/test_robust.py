@@ -160,7 +160,7 @@ def test_the_command_streams_to_the_errors_of_a_fit(family, flags, widrow):  # n
 def test_robust_intervals_cover_95_times_in_100(errors):
     random, groups, hits = np.random.default_rng(0), np.arange(1000) // 10, []
     model = wd.Regressor(**({"cluster": "g"} if errors == "cluster" else {"errors": errors}))
-    for _ in range(600):
+    for _ in range(1000):
         x, noise = signal.lfilter([1], [1, -0.4 * (errors == "hac")], random.normal(size=(2, 1000)))
         if errors == "cluster":
             x, noise = [x, noise] + random.normal(size=(2, 100))[:, groups]
