@@ -6,11 +6,12 @@ go back to what they were, and the block's rows are learned one by one.
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from widrow.arrays import Floats
-from widrow.jit import inline
+from widrow.jit import inline, noinline
 from widrow.jit.math import flushed
 from widrow.jit.simd import LANES, load, store, zeros_like
 from widrow.linalg.udu_blocked import BLOCK_ROWS, RowBlock
@@ -65,20 +66,22 @@ class BlockedRLS(GrowingWindow):
                     return row
         return count
 
-    @inline
+    @noinline
     def stage(self, batch: Batch, start: int, stop: int) -> int:
         """Put rows in the block. Return its end, before any row that is sure to raise the rank."""
         block, stats = self._block, self.stats.of(0)
-        for r in range(stop - start):
-            i, z = start + r, block.rows[r]
+        shift, target_shift = stats.shift[1:], stats.target_shift
+        for r in range(np.uint64(stop - start)):
+            i: Any = np.uint64(start) + r  # unsigned indices need no test for negative ones
+            z = block.rows[r]
             x, weight = batch.rows.row(i), batch.weight(i)
             if is_usable(x):
-                z[0], batch.scores[i, 0] = self.constant, stats.target_shift
-                x.minus(stats.shift[1:], z[1:])
+                z[0], batch.scores[i, 0] = self.constant, target_shift
+                x.minus(shift, z[1:])
             else:
                 z[:], weight, batch.scores[i, 0] = 0.0, 0.0, math.nan
             block.weights[r] = self._weights[r] = weight
-            block.targets[r] = batch.targets[i, 0] - stats.target_shift if weight else 0.0
+            block.targets[r] = batch.targets[i, 0] - target_shift if weight else 0.0
         for k in range(len(stats.energies)):
             block.tolerances[k] = RANK_TOLERANCE * stats.energies[k]
             for r in range(stop - start if stats.energies[k] == 0 else 0):
@@ -109,7 +112,8 @@ class BlockedRLS(GrowingWindow):
         for j in range(0, len(sums), LANES):
             lanes = zeros_like(sums)
             for r in range(count):
-                lanes = lanes + block.weights[r] * load(block.rows[r], j) * load(block.rows[r], j)
+                z = load(block.rows[r], j)
+                lanes = lanes + (block.weights[r] * z) * z
             store(sums, j, lanes)
         for k in range(len(stats.energies)):
             stats.energies[k] += sums[k]
