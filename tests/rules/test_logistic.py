@@ -189,3 +189,11 @@ def test_a_coding_that_the_rule_lacks_is_refused():
         wd.Newton(multiclass="ovo")
     with pytest.raises(wd.InputError, match="needs LogLoss"):
         wd.SGD(0.1, wd.Hinge(), multiclass="softmax")
+
+
+@pytest.mark.parametrize(("exponent", "classes"), [(1.1, 2), (1.5, 2), (1.8, 3)])
+def test_a_column_of_ids_that_say_nothing_does_little_harm(exponent, classes):
+    random, model = np.random.default_rng(0), wd.Classifier()
+    labels = random.integers(classes, size=1200) * (random.random(1200) < 0.3)
+    model.learn({"user": random.zipf(exponent, 1200).astype(str)}, labels)
+    assert model.metrics["log_loss"] < 1.1 * model.baseline["log_loss"]

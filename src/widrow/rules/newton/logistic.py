@@ -37,6 +37,8 @@ from widrow.rules.rls.statistics import StatsStack
 
 _FEW_FEATURES, _ROWS_EACH = 10, 500
 """Two classes need no `rescale` with this few features, or with this many rows for each."""
+_LATE_VARIANCE = 8.0
+"""The prior variance of the score that a late feature adds to the first row that has it."""
 _SCALE_DAMPING = 10.0
 """The curvature that log(scale) has before any row, which keeps its first steps short."""
 _RECENT_SHARE = 1 / 7
@@ -148,6 +150,17 @@ class OnlineLogistic(OnlineNewton):
             if self.discriminant.is_sorted():
                 self.discriminant.write_posterior(self.factors)
                 self.trust_scale()
+
+    @inline
+    def on_first_use(self, j: int) -> None:
+        """A heuristic: hold a late feature's first effect on the score to a few units.
+
+        It is usually a rare level or word. Its variance is tiny, so the prior on its standardised
+        weight would let one row set that to hundreds. The further the posterior has had to shrink,
+        the less such features tell, and the tighter the prior.
+        """
+        if self.rescales and self.features_used > _FEW_FEATURES and self.rows[0] > 2:
+            self.add_ridge(j, self._row[1 + j] ** 2 / (_LATE_VARIANCE * math.exp(self.log_scale)))
 
     @inline
     def after_prior(self, j: int, growth: float) -> None:

@@ -207,19 +207,31 @@ class OnlineNewton(LinearLearner):
         self.load_row(x)  # the first row has just become the shift
         for j in range(len(self.prior_variances)):
             if self.has_outgrown_prior(j):
+                if self.prior_variances[j] == 0:
+                    self.on_first_use(j)
                 self.add_prior(j)
         self.score_moments()
 
     @inline
+    def on_first_use(self, j: int) -> None:
+        """Note that the loaded row is the first in which feature j varies."""
+
+    @inline
     def add_prior(self, j: int) -> None:
-        """Add the row that says "weight j is 0", with the precision that it still lacks."""
-        growth, z = self.scaler.variance(j) - self.prior_variances[j], self._z
+        """Give weight j the precision that it still lacks."""
+        growth = self.scaler.variance(j) - self.prior_variances[j]
+        self.add_ridge(j, growth * self.prior)
+        self.after_prior(j, growth)
+        self.prior_variances[j] = self.scaler.variance(j)
+
+    @noinline
+    def add_ridge(self, j: int, precision: float) -> None:
+        """Add the row that says "weight j is 0", with this precision."""
+        z = self._z
         for k in range(len(self.origin)):
             z[:] = 0.0
             z[1 + j] = 1.0
-            self.factors.of(k).update(z, z, 0.0, growth * self.prior)
-        self.after_prior(j, growth)
-        self.prior_variances[j] = self.scaler.variance(j)
+            self.factors.of(k).update(z, z, 0.0, precision)
 
     @inline
     def after_prior(self, j: int, growth: float) -> None:
