@@ -195,5 +195,5 @@ def test_a_coding_that_the_rule_lacks_is_refused():
 def test_a_column_of_ids_that_say_nothing_does_little_harm(exponent, classes):
     random, model = np.random.default_rng(0), wd.Classifier()
     labels = random.integers(classes, size=1200) * (random.random(1200) < 0.3)
-    model.learn({"user": random.zipf(exponent, 1200).astype(str)}, labels)
+    model.learn({"user": [f"u{k}" for k in random.zipf(exponent, 1200)]}, labels)
     assert model.metrics["log_loss"] < 1.1 * model.baseline["log_loss"]
