@@ -101,7 +101,8 @@ class RLSBase(LinearLearner):
 
     @inline
     def predict_all(self, batch: Batch) -> None:
-        self.refresh()
+        if len(batch.scores) > 1:  # `predict` may do without it
+            self.refresh()
         for i in range(len(batch.scores)):
             x, scores = batch.rows.row(i), batch.scores[i]
             if not is_usable(x):
