@@ -5,7 +5,7 @@ the rows, real or complex, and W their weights. U is unit upper triangular and D
 
     textbook RLS    here
     P               U⁻¹D⁻¹U⁻ᴴ, never formed
-    w               the solution of Uw = θ
+    w               the solution of Uw = θ, where θ is the targets, rotated along with the rows
     z·w             u·θ, where Uᵀu = z
     zᴴPz            Σ |u|²/D
 
@@ -13,6 +13,7 @@ Pivot k is *empty* while D[k] = 0: column k is then a linear combination of the 
 
 Rows of U, and each z, are padded with zeros to whole SIMD vectors. Loops run over whole vectors, so
 they leave meaningless numbers on and below U's diagonal, and they overwrite z.
+`(k + 1) & -lanes` is the start of the vector that holds column k + 1.
 """
 
 import math
@@ -95,15 +96,19 @@ class UDU(NamedTuple):
         then no rotation waits for the one before it.
         """
         t, lanes = 1 / weight, lanes_of(z)  # 1/t is the weight of what is left of the row
-        for k in range(len(self.diagonal) if t < math.inf else 0):
+        if t == math.inf:
+            return 0.0
+        for k in range(len(self.diagonal)):
             uk, d, row = u[k], self.diagonal[k], self.upper[k]
             if squared(uk) == 0 or (d == 0 and not test.raises_rank(k, weight * squared(uk))):
                 continue
-            # d′ = d + |u|²/t,   t′ = t + |u|²/d,   c = t/t′,   s = conj(u)/(d·t′)
-            self.diagonal[k], inverse = d + weight * squared(uk), 1 / d
-            earlier, t = t, t + squared(uk) * inverse
-            weight = 1 / t
-            c, s = earlier * weight, (inverse * weight) * uk.conjugate()
+            # Gentleman has d′ = d + weight·|u|²,   c = d/d′,   s = weight·conj(u)/d′. In terms of
+            # t′ = t + |u|²/d, that is c = t/t′ and s = conj(u)/(d·t′).
+            self.diagonal[k] = d + weight * squared(uk)
+            inverse_d = 1 / d  # ∞ for an empty pivot, which leaves the row no weight
+            new_t = t + squared(uk) * inverse_d
+            weight = 1 / new_t
+            c, s, t = t * weight, (inverse_d * weight) * uk.conjugate(), new_t
             if weight == 0:  # the pivot was empty, or as good as that, so it takes the whole row
                 c, s = 0.0, 1 / uk
             # (z, U[k]) ← (z − u·U[k],  c·U[k] + s·z), and the same for (target, θ[k])

@@ -107,14 +107,14 @@ class RLSBase(LinearLearner):
             x, scores = batch.rows.row(i), batch.scores[i]
             if not is_usable(x):
                 scores[:] = math.nan
-            elif len(batch.scores) > 1 and self.weights_serve(x, len(batch.scores)):
+            elif len(batch.scores) > 1 and self.can_predict_from_weights(x, len(batch.scores)):
                 for k in range(len(scores)):  # one solve serves all the rows, at O(features) each
                     scores[k] = self.score_by_weights(x, k)
             else:
                 self.predict(x, scores)
 
     @inline
-    def weights_serve(self, x: Row, count: int) -> bool:
+    def can_predict_from_weights(self, x: Row, count: int) -> bool:
         """Whether b + w·x is known to be the prediction for this row, which is one of `count`."""
         return True
 

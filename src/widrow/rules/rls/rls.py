@@ -10,10 +10,14 @@ rotations and their source, and `statistics.py` the sums that go with the factor
 
     textbook      here
     P⁻¹           UᵀDU, in `stats.of(k).factor`
-    w             the solution of Uw = θ, found only when it is asked for
+    w             the solution of Uw = θ, found only when it is asked for; θ is the rotated targets
+    k             never formed: the rotations update θ instead
     w·x           u·θ, where Uᵀu = x
     xᵀPx          Σ u²/D, the leverage
     λ             `forgetting`
+
+A row goes from `update` through `add_row`, in `base.py`, to `SufficientStats.add`, which fades D,
+and then to the rotations in `UDU.update_with`.
 
 The weights are always those of least squares. `shrinkage.py` tames the wildest predictions.
 """
@@ -68,6 +72,9 @@ class RLS(Rule):
     """Exact least squares after every row: the default for a `Regressor`.
 
         w = argmin Σ forgetting^age · (y - w·x)² + l2·‖w‖²
+
+    The penalty is on standardised weights: each w[j]² is multiplied by its feature's variance.
+    Under `standardize=False` it is on the raw ones, and fades with the rows, as in the textbook.
 
     Where the rows don't determine w, it has the least norm. To follow a drifting stream, give a
     `half_life`, for forgetting = 2^(-1/half_life), or a `window` of the latest rows. In
@@ -172,13 +179,14 @@ class RLSLearner(BlockedRLS):
     ) -> None:
         width = 1 + problem.features
         super().__init__(problem, l2, forgetting, block or RowBlock(width))
+        # Only a learner that forgets brings its own block. `shrinkage.py` says why it has leeway.
         leeway = 2.0 if block else 0.0
         self.shrinkage = Shrinkage.start(width, is_wanted=_shrinks(problem, l2), leeway=leeway)
 
     @inline
     def update(self, x: Row, targets: Floats, weight: float, scores: Floats) -> None:
         # P⁻¹ ← P⁻¹ + weight·x·xᵀ,   P⁻¹w ← P⁻¹w + weight·x·y
-        self.add_row(x, targets, weight, 1.0)
+        self.add_row(x, targets, weight, forgetting=1.0)
 
     @inline
     def score_by_factor(self, x: Row, k: int) -> float:
@@ -204,7 +212,7 @@ class RLSLearner(BlockedRLS):
         return stats.factor.forward_substitute(stats.scratch[0], stats.scratch[1])
 
     @inline
-    def weights_serve(self, x: Row, count: int) -> bool:
+    def can_predict_from_weights(self, x: Row, count: int) -> bool:
         if not self.shrinkage.is_on(self.rows[0]):
             return True
         # The test for a row takes O(features³) to prepare, which only many rows repay.

@@ -103,11 +103,12 @@ class SufficientStats(_Arrays):
         """ZᵀWZ ← forgetting·ZᵀWZ + weight·z·zᵀ, and likewise the rest."""
         pivots, z = self.factor.diagonal, self.scratch[0]
         if self.row_count == 0 and constant:
-            x.minus(self.energies[1:], self.shift[1:])  # the energies are still 0
+            x.minus(self.energies[1:], self.shift[1:])  # shift ← x, as the energies are still 0
             self.target_shift = target
-        for k in range(len(pivots) if forgetting < 1 else 0):
-            if pivots[k]:
-                pivots[k] = max(forgetting * pivots[k], PIVOT_FLOOR * self.energies[k])
+        if forgetting < 1:  # D ← λ·D, down to a floor
+            for k in range(len(pivots)):
+                if pivots[k]:
+                    pivots[k] = max(forgetting * pivots[k], PIVOT_FLOOR * self.energies[k])
         self.write_row(x, constant, z)
         self.tally(z, weight, forgetting)
         self.rotate_in(target - self.target_shift, weight, weight)
