@@ -37,6 +37,10 @@ FORMS = {
     "unbiased": ("many classes", {"intercept": False}),
     "listed": ("many classes", {"classes": ["yes", "no", "maybe", "never"]}),
     "lone": ("two classes", {}),
+    "late": ("number", {"delay": 3, "lags": [4], "series": "shop", "missing": "indicator"}),
+    "lateclasses": ("many classes", {"delay": 3}),
+    "text": ("many classes", {"text": ["shop"]}),
+    "fittedrobust": ("number", {"errors": "hc1", "offset": "a", "frequency_weights": True}),
 }
 CASES = [
     *((rule, form) for rule in RULE_TEXTS for form in ("regressor", "classifier")),
@@ -58,6 +62,15 @@ CASES = [
     ("MLP(hidden=(3, 6, 4))", "regressor"),
     ("NLMS()", "single"),
     ("SVM(kernel='rbf', budget=30)", "fittedfilter"),
+    *((rule, form) for rule in ("RLS()", "Auto()") for form in ("late", "text")),
+    *((rule, "lateclasses") for rule in ("Newton()", "Auto()")),
+    *((rule, "secondary") for rule in ("NLMS()", "Auto()")),
+    ("Auto()", "complex"),
+    ("Auto()", "fitted"),
+    ("RLS()", "fittedrobust"),
+    ("Newton(Quantile(0.9))", "plain"),
+    ("Newton(Huber(1))", "plain"),
+    ("Newton(multiclass='ovr')", "classifier"),
 ]
 
 
@@ -96,7 +109,8 @@ def model_before(rule, form):
     """Return the model as it is at the save."""
     task, options = FORMS.get(form, (None, {}))
     start = np.full((2, 5), 0.1) if form == "single" else None
-    model = model_for(task, rule, **options) if task else wd.Filter(5, rule, start=start)
+    ends = {"start": start, "secondary_path": [0, 0.9, -0.4] if form == "secondary" else None}
+    model = model_for(task, rule, **options) if task else wd.Filter(5, rule, **ends)
     (model.fit if form.startswith("fitted") else model.learn)(*rows_for(form)[0])
     return model
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import widrow as wd
-from tests.models.make_saved import CASES, SAVED, numbers_after, path_for, rows_for
+from tests.models.make_saved import CASES, FORMS, SAVED, numbers_after, path_for, rows_for
 from tests.models.schema import PINNED, lines
 from tests.samples import assert_same, table
 from widrow.persist.migrate import VERSION
@@ -29,6 +29,8 @@ def test_a_saved_model_goes_on_as_it_did_when_it_was_written(path, tmp_path):
     wd.load(path).save(again := tmp_path / "again.npz")
     form = path.stem.rpartition("_")[2]
     tolerance = 1e-5 if form == "single" else 1e-7
+    if path.stem.startswith("auto_") and form in FORMS:  # its network is in single precision
+        tolerance = 1e-3
     for model in wd.load(path), wd.load(again):
         assert_same(numbers_after(model, rows_for(form)[1]), expected["numbers"], tolerance)
         assert model.metrics == pytest.approx(expected["metrics"], rel=tolerance)
