@@ -77,6 +77,8 @@ def _notice_dominant_rows(
     columns, stats, count = feed.state.columns, covariance.stats.of(0), len(batch.scores)
     if not feed.state.rule.can_merge() or stats.row_count < _FEW_ROWS:
         return
+    if covariance.has_noise and count >= _FEW_ROWS:
+        _notice_dominant_target(batch, stats.rss, rows_before)
     features = np.array([*columns.numeric.values()] or range(columns.matrix_width), np.int64)
     sums = np.zeros((5, len(features)))
     sizes, shares, rows, changes, _ = sums
@@ -100,6 +102,28 @@ def _notice_dominant_rows(
             f"One row all but decides the weight of {quoted(name)}: row {rows_before + row:,},"
             f" counted from 0, has {value[features[j]] + centres.get(name, 0):g} there, far from"
             " all the others. If that is a mistake or a code, fix it or mark it as missing."
+        )
+
+
+def _notice_dominant_target(batch: Batch, rss: float, rows_before: int) -> None:
+    """Name a target that holds nearly all of both the targets' and the residuals' squares."""
+    targets = batch.targets[:, 0]
+    heaviest = batch.row_weights.max() if len(batch.row_weights) else 1.0
+    with np.errstate(all="ignore"):
+        if not heaviest * (np.fmax.reduce(targets) - np.fmin.reduce(targets)) ** 2 > 0.9 * rss:
+            return  # a fast path: no target is far enough from the others
+        rows, weights = batch.learnable()
+        if len(rows) < _FEW_ROWS:
+            return
+        squares = weights * (targets[rows] - np.average(targets[rows], weights=weights)) ** 2
+        # A square far above the residuals' sum is one that the features explain.
+        is_dominant = 0.9 * max(squares.sum(), rss) < squares.max() < 2 * rss
+    if is_dominant and len(np.unique(targets[rows])) >= 10:  # a rare event is no fault
+        row = rows[squares.argmax()]
+        notify(
+            f"One row all but decides the weights: row {rows_before + row:,}, counted from 0, has"
+            " a target far from all the others. If that is a mistake or a code, fix it or mark it"
+            " as missing. If not, `Newton` with a `Huber` loss resists such rows."
         )
 
 

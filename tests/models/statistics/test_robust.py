@@ -237,3 +237,16 @@ def test_a_softmax_has_statsmodels_likelihood_and_joint_test():
     wald = peer.wald_test(np.eye(8)[[1, 2, 5, 6]], scalar=True)
     assert_close([*summary.test("k"), summary.aic], [wald.statistic, wald.pvalue, peer.aic])
     assert_close(summary.to_frame().loc[(2, "t"), "std_error"], peer.bse.loc["t"].iloc[1])
+
+
+@pytest.mark.filterwarnings("ignore::widrow.errors.SkippedRows")
+@pytest.mark.parametrize("verb", ["learn", "fit"])
+def test_one_target_that_decides_the_weights_is_named(verb):
+    x, noise = np.random.default_rng(0).normal(size=(2, 200))
+    is_ninth = np.arange(200) == 9
+    y = np.where(is_ninth, 9999, 2 * x + noise)
+    y[3] = np.nan
+    with pytest.warns(wd.Notice, match="row 9, counted from 0, has a target"):
+        getattr(wd.Regressor(), verb)(x, y)
+    getattr(wd.Regressor(), verb)(x, y, sample_weight=np.where(is_ninth, 1e-9, 1))
+    getattr(wd.Regressor(), verb)(x, is_ninth * 1.0)  # a rare event
