@@ -94,12 +94,16 @@ def test_very_many_classes_never_stop_a_stream(monkeypatch):
     assert np.mean(run.prediction[-300:] == y[-300:]) > 0.85
 
 
-def test_sorted_classes_get_a_notice_only_where_they_spoil_the_model(low_limit):
-    X, y = np.random.default_rng(0).normal(size=(300, 31)), np.repeat([0, 1], 150)
-    wd.Classifier().learn(X[:, :30], y)
-    wd.Classifier().learn(X, np.resize([0, 1], 300))
-    with pytest.warns(wd.Notice, match="sorted by class"):
-        wd.Classifier().learn(X, y)
+@pytest.mark.parametrize("first_of_second_class", [150, 450])
+def test_the_hand_over_keeps_what_sorted_classes_taught(low_limit, first_of_second_class):
+    random = np.random.default_rng(0)
+    y = np.repeat([0, 1, 2], [first_of_second_class, 200, 200])
+    X = pd.DataFrame(2000 + 3 * np.eye(3)[y] + random.normal(size=(len(y), 3)), columns=[*"abc"])
+    X["level"] = [f"v{random.integers(5 if i < 300 else 60)}" for i in range(len(y))]
+    model = wd.Classifier()
+    with pytest.warns(wd.Notice, match="outgrown"):
+        model.learn(X, y)
+    assert np.mean(model.predict(X) == y) > 0.93
 
 
 def test_a_fit_chooses_a_ridge_for_rare_levels_and_none_for_common_ones():

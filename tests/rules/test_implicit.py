@@ -108,3 +108,91 @@ def test_an_offset_counts_as_it_does_for_newton(verb, tolerance):
     getattr(model, verb)(X, y)
     expected = wd.Regressor(wd.Newton(wd.Poisson()), offset="exposure").fit(X, y)
     np.testing.assert_allclose(model.predict(X), expected.predict(X), rtol=3 * tolerance)
+
+
+def documents(classes, rows=3000, words=1500):
+    """Return counts of 40 words a row, from a Zipf's law that each class bends, and the classes."""
+    random = np.random.default_rng(0)
+    shares = np.exp(0.5 * random.normal(size=(classes, words))) / np.arange(5, 5 + words)
+    y = random.integers(0, classes, rows)
+    counts = random.multinomial(40, (shares / shares.sum(axis=1, keepdims=True))[y])
+    return sparse.csr_array(counts.astype(float)), y
+
+
+@pytest.mark.parametrize("order", ["up", "down", "twice", "then mixed"])
+@pytest.mark.parametrize("classes", [2, 5])
+@pytest.mark.parametrize("layout", [sparse.csr_array.toarray, sparse.csr_array])
+def test_sorted_classes_give_as_good_a_model_as_mixed_ones(layout, classes, order):
+    X, y = documents(classes)
+    X, up = layout(X), np.argsort(y[:2000], kind="stable")
+    rest = {"twice": up[1::2], "then mixed": np.sort(up[1::2])}
+    rows = np.append(up[::2], rest[order]) if order in rest else up[:: 1 if order == "up" else -1]
+    mixed, model = wd.Classifier(), wd.Classifier()
+    mixed.learn(X[:2000], y[:2000])
+    model.learn(X[rows], y[rows])
+    losses = [m.evaluate(X[2000:], y[2000:]).metrics["log_loss"] for m in (model, mixed)]
+    assert losses[0] < 1.1 * losses[1] < 0.4 * np.log(classes)
+
+
+def test_sorted_text_gives_a_good_model():
+    X, y = documents(3)
+    text = pd.DataFrame({"text": [" ".join(f"w{j}" for j in row) for row in X.tolil().rows]})
+    rows, model = np.argsort(y[:2000]), wd.Classifier(text=["text"])
+    model.learn(text.iloc[rows], y[rows])
+    assert np.mean(model.predict(text[2000:]) == y[2000:]) > 0.85
+
+
+def test_sorted_classes_get_the_true_odds_from_features_that_repeat():
+    random = np.random.default_rng(0)
+    y = np.repeat([0, 1], [6000, 2000])
+    x = 1e6 + y + random.normal(size=8000)  # the log odds are x - 1e6 - 1/2 - log(3)
+    model = wd.Classifier(wd.ImplicitSGD())
+    model.learn(np.tile(x[:, None], 10), y)
+    at = np.array([-1, 0.5, 2])
+    found = model.predict_proba(np.tile(1e6 + at[:, None], 10))[:, 1]
+    np.testing.assert_allclose(found, special.expit(at - 0.5 - np.log(3)), atol=0.04)
+
+
+def test_mixed_classes_take_the_same_steps_with_no_stand_in():
+    X, y = documents(3, rows=500)
+    model, plain = wd.Classifier(), wd.Classifier()
+    model.learn(X, y)
+    plain.learn(X[:1], y[:1])
+    plain._state.learner.stand_in.close()
+    plain.learn(X[1:], y[1:])
+    np.testing.assert_array_equal(model.weights, plain.weights)
+
+
+def test_sorted_classes_may_be_cut_anywhere_and_saved(tmp_path):
+    X, y = documents(3, rows=600)
+    rows = np.argsort(-y)
+    X, y = sparse.hstack([X, 2000.0 + np.arange(600)[:, None] % 7]).tocsr()[rows], y[rows]
+    whole, model = wd.Classifier(), wd.Classifier()
+    whole.learn(X, y)
+    for start in range(0, 600, 37):
+        model.learn(X[start : start + 37], y[start : start + 37])
+        model.save(tmp_path / "model")
+        model = wd.load(tmp_path / "model")
+    np.testing.assert_array_equal(model.weights, whole.weights)
+
+
+def test_a_year_in_a_sparse_matrix_is_learned():
+    X, random = documents(2)[0], np.random.default_rng(1)
+    year = random.integers(2005, 2021, 3000)
+    model = wd.Regressor()
+    model.learn(sparse.hstack([X, year[:, None]]).tocsr(), 2 * year + random.normal(size=3000))
+    assert model.weights[-1] == pytest.approx(2, rel=0.03)
+    assert model.metrics["rmse"] < 0.35 * model.baseline["rmse"]
+
+
+def test_sparse_rows_are_centred_where_nine_tenths_have_a_feature():
+    X = 5 + np.random.default_rng(0).normal(size=(200, 5))
+    X[50::20, 1] = X[100:, 2] = X[0, 3] = X[1::2, 4] = 0
+    model, dense = wd.Regressor(wd.ImplicitSGD()), wd.Regressor(wd.ImplicitSGD())
+    model.learn(sparse.csr_array(X), X.sum(axis=1))
+    scaler, means = model._state.learner.scaler, X.mean(axis=0) * [1, 1, 0, 0, 0]
+    np.testing.assert_allclose(scaler.means, means)
+    np.testing.assert_allclose(scaler.squares, np.square(X - means).sum(axis=0))
+    dense.learn(sparse.csr_array(X[:1]), X[:1].sum(axis=1))
+    dense.learn(X[1:], X[1:].sum(axis=1))  # the zeros are now written out
+    np.testing.assert_allclose(model.weights, dense.weights)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from widrow.arrays import Floats, Mask
-from widrow.errors import InputError, notify, quoted
+from widrow.errors import InputError, quoted
 from widrow.features.one_hot import notice_lookalikes
 from widrow.features.options import Options
 from widrow.io.objects import as_column, as_row
@@ -25,7 +25,6 @@ from widrow.rules.base import Rule
 from widrow.rules.core.learner import Problem
 from widrow.rules.newton.newton import Newton
 from widrow.rules.protocols import pairs_of, score_scale
-from widrow.rules.sgd.implicit import ImplicitSGD
 from widrow.settings import brief
 
 _OF_LAGS = "lags", "series"
@@ -169,8 +168,6 @@ class Classifier(Model):
     def _learn(self, feed: EncodedBatch, targets: Coded, history: bool) -> Outcome:
         learn = learn_late_labels if feed.state.backlog else learn_labels
         stretches = learn(feed, targets, history)
-        if not self._chosen and feed.state.rule == ImplicitSGD():
-            _notice_sorted(targets.codes[feed.learned])
         return _assemble(feed, stretches, targets, history)
 
     def _targets_to_fit(self, feed: EncodedBatch, targets: Coded) -> Floats:
@@ -203,17 +200,6 @@ def _listed_classes(classes: Iterable[Any]) -> list[Any]:
     if len(coded.values) < 2 or None in coded.values:
         raise InputError(f"`classes` must list two or more labels, none missing, not {classes!r}.")
     return Labels.of(coded.values).places
-
-
-def _notice_sorted(codes: NDArray[Any]) -> None:
-    """Say so if a call's classes come in about one run each, and none has nearly all the rows."""
-    counts, changes = np.bincount(codes), np.count_nonzero(np.diff(codes))
-    is_sorted = changes < np.count_nonzero(counts) + len(codes) / 500
-    if len(codes) >= 200 and is_sorted and counts.max() < 0.9 * len(codes):
-        notify(
-            "The rows are sorted by class, and with so many features `learn` forgets all but the"
-            " last class. Shuffle the rows, or use `fit`."
-        )
 
 
 def _none_for_nan(label: Any) -> Any:

@@ -71,6 +71,9 @@ class HandOver:
         known = knowledge_of(state.learner)
         weights = self._widened(known.weights, first=1)
         means, variances = self._widened(known.means), self._widened(known.variances)
+        by_class = known.classes and known.classes._replace(
+            means=self._widened(known.classes.means)
+        )
         features = f"{self._limit():,} features"
         classes = f" for {state.learner.outputs:,} classes" * (self._limit() < MOST_EXACT)
         notify(
@@ -83,6 +86,8 @@ class HandOver:
             coefficients[..., 0] += coefficients[..., 1:] @ moved
         assert isinstance(state.learner, AveragedImplicitSGD)
         known = known._replace(weights=weights, means=means - moved, variances=variances)
+        if by_class:
+            known = known._replace(classes=by_class._replace(means=by_class.means - moved))
         state.learner.take_over(known, is_dense=moved != 0)
 
     def _limit(self) -> int:
@@ -127,7 +132,7 @@ def choose_for_fit(state: State, encoding: Encoding, batch: Batch, epochs: Epoch
 def to_linear_rule(state: State, encoding: Encoding | None, centre: Floats | None = None) -> Floats:
     """Give the state a fresh `ImplicitSGD`. Return how far each feature's origin has moved.
 
-    That rule centres no sparse row, so the numbers beside levels are measured from `centre`, or
+    That rule shifts no sparse row, so the numbers beside levels are measured from `centre`, or
     from the first row.
     """
     columns, moved = state.columns, np.zeros(state.columns.features)

@@ -17,6 +17,7 @@ from widrow.rules.newton.logistic import OnlineLogistic
 from widrow.rules.protocols import covariance_of
 from widrow.rules.rls.base import MOST_CELLS, MOST_FEATURES
 from widrow.rules.rls.statistics import SufficientStats
+from widrow.rules.sgd.diagonal_lda import SortedClasses
 from widrow.rules.sgd.implicit import ImplicitSGD, Knowledge
 
 MOST_EXACT = 1_000
@@ -68,7 +69,20 @@ def knowledge_of(learner: Learner) -> Knowledge:
     if isinstance(scaler, Centred):
         means = scaler.shift + scaler.means
     weights = (weights - learner.joint * weights.mean(axis=0)) * learner.recent_moderation
-    return Knowledge(weights, rows, means, variances, 1.0, learner.weight_sum / rows)
+    mean_weight = learner.weight_sum / rows
+    return Knowledge(weights, rows, means, variances, 1.0, mean_weight, _sorted_classes(learner))
+
+
+def _sorted_classes(learner: OnlineLogistic) -> SortedClasses | None:
+    """Return the classes' means, if the rows have come in one run for each."""
+    counts, weights, positions = learner.discriminant.by_class
+    order = np.argsort(positions)[np.count_nonzero(counts == 0) :]
+    middles = np.cumsum(counts[order]) - (counts[order] - 1) / 2
+    if not (learner.discriminant.is_kept() and np.allclose(positions[order], middles)):
+        return None
+    means, shift = learner.discriminant.means[1:].T, learner.reference_row()
+    means = means if shift is None else means + shift
+    return SortedClasses(counts, weights * learner.weight_unit[0], means, int(order[-1]))
 
 
 def _by_ridge(stats: SufficientStats, rows: int, has_bias: bool) -> Knowledge:

@@ -39,30 +39,62 @@ class Random(Record):
 
 
 @dataclass(init=False)
-class SortedReplay(Record):
+class ClassRuns(Record):
+    """Counts how often the label changes, to tell rows that are sorted by class."""
+
+    class_counts: Floats = field(metadata=saved("class_counts"))
+    """One row, so that a new class is only a new column."""
+    counters: Integers = field(metadata=saved("counters"))
+    seen, changes, last_label = elements("counters", 3)
+    flags: Integers = field(metadata=saved("is_open", default=0))
+    is_open = Element[int]("flags", 0)
+    """Whether the rows may yet be sorted. That is not so after a fit."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.class_counts = np.zeros((1, max(problem.outputs, 2)))
+        self.counters, self.flags = np.zeros(3, np.int64), np.ones(1, np.int64)
+
+    @inline
+    def count(self, targets: Floats, changes_per_class: int) -> float:
+        """Count a row. Return the changes that shuffled rows would have, less 4 times those seen.
+
+        That is positive on sorted rows. Past so many changes for each class, close and return 0.
+        """
+        label, counts = int(len(targets) == 1 and targets[0] > 0), self.class_counts[0]
+        for k in range(1, len(targets)):
+            label = k if targets[k] > 0 else label
+        self.changes += self.seen > 0 and label != self.last_label
+        self.seen, self.last_label = self.seen + 1, label
+        counts[label] += 1
+        classes, expected_changes = 0, float(self.seen)
+        for k in range(len(counts)):
+            classes += counts[k] > 0
+            expected_changes -= counts[k] ** 2 / self.seen
+        self.is_open = int(self.changes <= changes_per_class * classes)
+        return float(expected_changes - 4 * self.changes) if self.is_open else 0.0
+
+    def swap_classes(self) -> None:
+        self.class_counts[:] = self.class_counts[:, ::-1]
+        self.last_label ^= 1
+
+
+@dataclass(init=False)
+class SortedReplay(ClassRuns):
     """Call `observe` after learning a row, and then learn as many `draw`s as it asks for."""
 
     is_wanted: bool
     rows: Floats = field(metadata=saved("rows", part=lambda r: np.s_[: r.size[0]]))
     labels: Integers = field(metadata=saved("labels", part=lambda r: np.s_[: r.size[0]]))
     size: Integers = field(metadata=saved("size"))
-    class_counts: Floats = field(metadata=saved("class_counts"))
-    """One row, so that a new class is only a new column."""
-    counters: Integers = field(metadata=saved("counters"))
-    seen, changes, last_label = elements("counters", 3)
     random: Random = field(metadata=saved("random"))
-    flags: Integers = field(metadata=saved("is_open", default=0))
-    is_open = Element[int]("flags", 0)
-    """Whether the rows may yet be sorted. That is not so after a fit."""
     _targets: Floats
 
     def __init__(self, problem: Problem, *, is_wanted: bool) -> None:
+        super().__init__(problem)
         is_wanted = is_wanted and problem.classifies
         self.is_wanted = is_wanted and problem.features <= _MOST_FEATURES
         self.rows = np.zeros((_ROWS * is_wanted, min(problem.features, _MOST_FEATURES)))
         self.labels, self.size = np.zeros(len(self.rows), np.int64), np.zeros(1, np.int64)
-        self.class_counts = np.zeros((1, max(problem.outputs, 2)))
-        self.counters, self.flags = np.zeros(3, np.int64), np.ones(1, np.int64)
         self.random, self._targets = Random.start(0), np.zeros(problem.outputs)
 
     @inline
@@ -72,25 +104,15 @@ class SortedReplay(Record):
 
     @noinline
     def remember(self, x: Row, targets: Floats) -> int:
-        label, counts = int(len(targets) == 1 and targets[0] > 0), self.class_counts[0]
-        for k in range(1, len(targets)):
-            label = k if targets[k] > 0 else label
-        self.changes += self.seen > 0 and label != self.last_label
-        self.seen, self.last_label = self.seen + 1, label
-        counts[label] += 1
+        is_sorted = self.count(targets, _CHANGES_PER_CLASS) > 0
         place = self.size[0] if self.size[0] < _ROWS else int(self.seen * self.random.uniform())
         if place < _ROWS:
-            self.rows[place, :], self.labels[place] = 0.0, label
+            self.rows[place, :], self.labels[place] = 0.0, self.last_label
             x.add_to(self.rows[place], 1.0)
             self.size[0] = max(self.size[0], place + 1)
-        classes, expected_changes = 0, float(self.seen)
-        for k in range(len(counts)):
-            classes += counts[k] > 0
-            expected_changes -= counts[k] ** 2 / self.seen
-        if self.changes > _CHANGES_PER_CLASS * classes:
-            self.is_open, self.size[0], self.rows[:] = 0, 0, 0.0
-            return 0
-        return _REPLAYS if 4 * self.changes < expected_changes else 0
+        if not self.is_open:
+            self.size[0], self.rows[:] = 0, 0.0
+        return _REPLAYS if is_sorted else 0
 
     @inline
     def draw(self, negative: float) -> DenseRow:
@@ -104,8 +126,7 @@ class SortedReplay(Record):
         """Swap two classes. With more, the output was only a copy, and no label changes."""
         if len(self._targets) == 1:
             self.labels[: self.size[0]] ^= 1
-            self.class_counts[:] = self.class_counts[:, ::-1]
-            self.last_label ^= 1
+            self.swap_classes()
 
     def check_state(self) -> None:
         if not (0 <= self.size[0] <= len(self.rows) and self.seen >= 0):

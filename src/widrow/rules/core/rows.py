@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from widrow.arrays import Floats, Integers, Mask
-from widrow.jit import Record, inline, kernel
+from widrow.jit import Record, inline, kernel, noinline
 from widrow.jit.math import Samples
 from widrow.jit.simd import (
     LANES,
@@ -61,6 +61,11 @@ class DenseRow(NamedTuple):
     def with_values(self, values: Floats) -> "DenseRow":
         """Return a row of the same pattern, over the start of `values`."""
         return DenseRow(values[: len(self.values)])
+
+    @inline
+    def with_zeros(self, wanted: NDArray[np.uint32], room: "SparseRow") -> "DenseRow":
+        """Return the row with an entry for each wanted feature. It may be written in `room`."""
+        return self
 
     @inline
     def minus(self, shift: Floats, z: Floats) -> None:
@@ -141,6 +146,21 @@ class SparseRow(NamedTuple):
     @inline
     def with_values(self, values: Floats) -> "SparseRow":
         return SparseRow(values[: len(self.values)], self.features)
+
+    @noinline
+    def with_zeros(self, wanted: NDArray[np.uint32], room: "SparseRow") -> "SparseRow":
+        count = len(self.values)
+        for feature in wanted:  # until they are written, the values mark the absent features
+            room.values[feature] = 1.0
+        for entry in range(count):
+            room.values[self.features[entry]], room.features[entry] = 0.0, self.features[entry]
+        for feature in wanted:
+            if room.values[feature]:
+                room.features[count] = feature
+                count += 1
+        for entry in range(count):
+            room.values[entry] = self.values[entry] if entry < len(self.values) else 0.0
+        return SparseRow(room.values[:count], room.features[:count])
 
     @inline
     def minus(self, shift: Floats, z: Floats) -> None:

@@ -9,11 +9,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from widrow.arrays import Floats, Integers
-from widrow.jit import Record, inline, kernel
+from widrow.jit import Record, elements, inline, kernel, noinline
 from widrow.persist.schema import saved
-from widrow.rules.core.rows import Batch, DenseRow, Row, Rows, is_usable
+from widrow.rules.core.rows import Batch, DenseRow, Row, Rows, SparseRow, is_usable
+
+_LEAST_PRESENCE = 0.9
+"""The share of sparse rows that must have a feature for it to stay centred."""
 
 
 @dataclass
@@ -127,6 +131,102 @@ class Scaled(Scaler):
     @inline
     def most_variance(self, j: int, added: float) -> float:
         return float((self.squares[j] + added) / max(self.nonzeros[j], 1.0))
+
+
+@dataclass
+class PartlyCentred(Scaled):
+    """Centres only the features that nearly every sparse row has, at almost no extra cost.
+
+    They start as those of the first row, and any that is too often absent leaves for good. A
+    feature is centred exactly if its entry in `means` is not 0. There is no shift, so a learner's
+    weights keep their meaning when one leaves.
+    """
+
+    means: Floats = field(metadata=saved("means", default=0))
+    centred: NDArray[np.uint32] = field(metadata=saved("centred", default=0))
+    """The first `size` are the centred features."""
+    sizes: Integers = field(metadata=saved("centred_count", default=0))
+    (size,) = elements("sizes", 1)
+    count: Integers = field(metadata=saved("count", default=1))
+    """A file of format 1 is past its first row, and so centres nothing."""
+    _values: Floats
+    _features: NDArray[np.uint32]
+
+    @classmethod
+    def start(cls, features: int) -> "PartlyCentred":
+        squares, nonzeros, z, means, values = (np.zeros(features) for _ in range(5))
+        centred, scratch = (np.zeros(features, np.uint32) for _ in range(2))
+        sizes, count = np.zeros((2, 1), np.int64)
+        return cls(squares, nonzeros, z, means, centred, sizes, count, values, scratch)
+
+    @inline
+    def measure(self, x: Row) -> None:
+        self.count[0] += 1
+        if self.size or self.count[0] == 1:
+            self.measure_centred(x)
+            return
+        for entry in range(len(x.values)):
+            j, value = x.feature(entry), x.values[entry]
+            self.squares[j] += value * value
+            self.nonzeros[j] += value != 0
+
+    @noinline
+    def measure_centred(self, x: Row) -> None:
+        """Measure a row while any feature may be centred, and list those anew."""
+        z = self.filled(x)
+        rows, self.size = self.count[0], 0
+        for entry in range(len(z.values)):
+            j, value = z.feature(entry), z.values[entry]
+            mean = self.means[j]
+            self.nonzeros[j] += value != 0
+            if mean == 0 and rows > 1:
+                self.squares[j] += value * value
+                continue
+            self.squares[j] += (value - mean) ** 2 * (1 - 1 / rows)  # Welford's update
+            mean += (value - mean) / rows
+            if mean != 0 and self.nonzeros[j] >= _LEAST_PRESENCE * rows:
+                self.means[j], self.centred[self.size] = mean, j
+                self.size += 1
+            else:
+                self.means[j], self.squares[j] = 0.0, self.squares[j] + rows * mean * mean
+
+    def take_over(self, rows: int, means: Floats, variances: Floats) -> None:
+        """Centre what nearly all these rows had, once `squares` and `nonzeros` are set."""
+        found = np.flatnonzero(means**2 > _LEAST_PRESENCE * (means**2 + variances))
+        self.count[0], self.size, self.centred[: len(found)] = rows, len(found), found
+        self.means[found], self.squares[found] = means[found], rows * variances[found]
+
+    @inline
+    def shifted(self, x: Row) -> Row:
+        return self.filled(x) if self.size else x
+
+    @noinline
+    def filled(self, x: Row) -> Row:
+        """Return x, with a zero for each centred feature that it lacks."""
+        absent = self.size
+        for entry in range(len(x.values)):
+            absent -= self.means[x.feature(entry)] != 0
+        if not absent:
+            return x
+        return x.with_zeros(self.centred[: self.size], SparseRow(self._values, self._features))
+
+    @inline
+    def standardized(self, x: Row) -> Row:
+        z = self.shifted(x)
+        for entry in range(len(z.values)):
+            j = int(z.feature(entry))
+            self._z[entry] = (z.values[entry] - self.mean_of(j)) * self.inverse_scale(j)
+        return z.with_values(self._z)
+
+    @inline
+    def mean_of(self, j: int) -> float:
+        return float(self.means[j]) if self.size else 0.0  # spares a read from a wide array
+
+    def check_state(self) -> None:
+        listed = np.sort(self.centred[: self.size])
+        is_listed = self.size == len(listed) and np.array_equal(listed, np.flatnonzero(self.means))
+        if self.count[0] < 0 or not is_listed:
+            raise ValueError("its list of centred features is wrong")
 
 
 @dataclass

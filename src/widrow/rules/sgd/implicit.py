@@ -5,6 +5,7 @@
 z is the shifted row and s[j] a feature's scale. Plain SGD takes g at the old weights. Here it is
 taken at the new ones, which is stable for any η. The model predicts with the average of the
 weights, in which step t counts t². The step sizes, `Calibration` and `trust` are heuristics.
+While rows come sorted by class, `diagonal_lda.py` writes the weights instead.
 """
 
 import math
@@ -34,7 +35,8 @@ from widrow.rules.core.learner import Problem
 from widrow.rules.core.newton_cg import NewtonCG, has_rare_features, held_out_ridge, minimize
 from widrow.rules.core.objective import Cost
 from widrow.rules.core.rows import Batch, Row, inner
-from widrow.rules.core.scalers import Centred, Scaled, measure_all, unscale_all
+from widrow.rules.core.scalers import Centred, PartlyCentred, Scaled, measure_all, unscale_all
+from widrow.rules.sgd.diagonal_lda import DiagonalLDA, SortedClasses, StandIn
 from widrow.settings import optional, validate
 
 MAX_LEVERAGE = 25.0
@@ -80,6 +82,7 @@ class ImplicitSGD(Rule):
     ) -> Iterator[Progress]:
         """Go to the optimum by Newton-CG, unless a number of epochs was asked for."""
         if epochs.count is not None:
+            learner.stand_in.close()
             yield from run_epochs(self, learner, batch, epochs, Patience())
             return
         search, ridge = learner.prepare_fit(batch, epochs.seed)
@@ -99,6 +102,8 @@ class Knowledge(NamedTuple):
     noise: float
     """The variance of the errors, or 1 for log loss."""
     mean_weight: float
+    classes: SortedClasses | None = None
+    """If the rows have come sorted by class."""
 
     def counts(self) -> Floats:
         """Return how many rows had each feature: (Σx)²/Σx², which is exact for an indicator."""
@@ -126,6 +131,13 @@ class Calibration(Record):
     @classmethod
     def start(cls, outputs: int) -> "Calibration":
         return cls(np.ones(outputs), *np.zeros((5, outputs)))
+
+    @inline
+    def restart(self, rows: float) -> None:
+        """Leave the logistic scores as they are, for weights that stand on so many rows."""
+        for k in range(len(self.scales)):
+            self.scales[k], self.biases[k], self.means[k] = 1.0, 0.0, 0.0
+            self.scale_curvatures[k] = self.bias_curvatures[k] = rows / 50
 
     @inline
     def rescale(self, k: int, slope: float, curvature: float, kept: float) -> None:
@@ -163,6 +175,7 @@ class AveragedImplicitSGD(Stepper):
     """The count of non-zero inputs in all rows, the constant included."""
     mean_weight: Floats = field(metadata=saved("mean_sample_weight"))
     calibration: Calibration = field(metadata=saved("calibration"))
+    stand_in: StandIn = field(metadata=saved("stand_in", default=0))
     safeguards: Floats = field(metadata=saved("safeguards", default=0))
     is_guarded = Element[float]("safeguards", 0)
     """0 in a model from a file of format 1, which calibrates only a logistic scale."""
@@ -178,8 +191,9 @@ class AveragedImplicitSGD(Stepper):
 
     def __init__(self, problem: Problem, loss: Loss, multiclass: str | None) -> None:
         super().__init__(problem, loss)
-        centre = problem.standardize and problem.intercept and not problem.sparse
-        self.scaler = (Centred if centre else Scaled).start(problem.features)
+        centred = PartlyCentred if problem.sparse else Centred
+        may_centre = problem.standardize and problem.intercept
+        self.scaler = (centred if may_centre else Scaled).start(problem.features)
         self.logistic, self.softmax = loss == LogLoss(), problem.shares_softmax(loss, multiclass)
         self.in_target_units, self.hashed = loss.in_target_units, problem.hashed
         # Averaging calms large steps only for a feature that has many rows, and most IDs have few.
@@ -189,6 +203,9 @@ class AveragedImplicitSGD(Stepper):
         self.total_weight, self.nonzero_inputs, self.mean_weight = np.zeros((3, 1))
         self.weight_before = np.zeros(problem.outputs)
         self.calibration = Calibration.start(problem.outputs)
+        is_free = problem.classifies and problem.intercept and problem.start is None
+        is_wanted = is_free and multiclass != "ovr"
+        self.stand_in = DiagonalLDA(problem, is_wanted) if self.logistic else StandIn()
         self.safeguards = np.array([1.0, 0.0])
         self._offset, self._direction = np.zeros(1), np.zeros(problem.features)
         self._averaged, self._steps, self._errors, self._probabilities = np.zeros(
@@ -226,11 +243,19 @@ class AveragedImplicitSGD(Stepper):
         t = float(self.rows[0])
         self.mean_weight[0] += (weight - self.mean_weight[0]) / t
         share = weight / self.mean_weight[0]  # only the ratios of sample weights matter
-        if self.is_guarded and self.has_outlier(self.scaler.shifted(x)):
-            self.shrink_outlying_weights(self.scaler.shifted(x))
+        z = self.scaler.shifted(x)
+        if self.is_guarded and self.has_outlier(z):
+            self.shrink_outlying_weights(z)
         self.scaler.measure(x)
         z, g = self.scaler.shifted(x), self._steps
         bias_step, score_change = self.write_direction(z)
+        if self._offset[0] and self.stand_in.is_open():  # it has no place for an offset
+            self.stand_in.close()
+        if self.stand_in.observe(z, targets, weight, self._averaged):
+            self.stand_in.refresh(self.scaler, self.weights, self.corrections)
+            self.calibration.restart(t)
+            self.total_weight[0] += t * t
+            return
         for k in range(len(g)):  # g holds the scores, until it is solved for
             g[k] = (
                 self.offset(x, k)
@@ -398,6 +423,11 @@ class AveragedImplicitSGD(Stepper):
     def joint(self) -> bool:
         return self.softmax
 
+    def check_state(self) -> None:
+        self.stand_in.check_state()
+        if isinstance(self.scaler, PartlyCentred):
+            self.scaler.check_state()
+
     def unshrunk(self) -> "AveragedImplicitSGD":
         view = shallow_copy(self)
         view.safeguards = np.zeros(2)
@@ -428,6 +458,12 @@ class AveragedImplicitSGD(Stepper):
             squares, is_dense = known.variances, np.ones(len(squares), np.bool_)
         scaler.squares[:] = rows * squares
         scaler.nonzeros[:] = np.where(is_dense, rows, known.counts().clip(1)) * (squares > 0)
+        if isinstance(scaler, PartlyCentred):
+            scaler.take_over(rows, known.means, known.variances)
+        if known.classes:
+            self.stand_in.take_over(known.classes, known.means * isinstance(scaler, Centred))
+        else:
+            self.stand_in.close()
         self._count_rows(rows, known.mean_weight)
         calibration = self.calibration
         calibration.means[:], calibration.scale_curvatures[:] = mean_scores, rows / 50
@@ -445,6 +481,7 @@ class AveragedImplicitSGD(Stepper):
     def warm_start(self, targets: Floats, scores: Floats, row_weights: Floats) -> None:
         self._count_rows(len(targets), float(row_weights.mean()))
         self.fitted_at = len(targets)
+        self.stand_in.close()
         _replay_calibration(self, scores, targets)
         # A fitted bias needs no correction yet. This factor has faded once the rows have doubled.
         self.calibration.bias_curvatures[:] *= 2**4
@@ -457,6 +494,7 @@ class AveragedImplicitSGD(Stepper):
     def negate_output(self, k: int) -> None:
         for array in self._signed_state():
             array[k] *= -1
+        self.stand_in.negate_output()
 
     def add_class(self, k: int) -> None:
         self.weight_before[k] = self.total_weight[0] * self.is_guarded
