@@ -29,7 +29,7 @@ SAME_KERNELS |= dict.fromkeys(["svm", "kernelrls", "mlp"], "nonlinear")
 os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
 CHOSEN = os.environ.get("WIDROW_JIT")
 QUICK_CASES = 2
-QUICK_SECONDS, SECONDS = 0.6, 20
+QUICK_SECONDS, SECONDS = 0.5, 20
 """How long one test may spend in interpreted kernels."""
 gc.set_threshold(200_000)  # or compiling spends much of its time searching for garbage
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)

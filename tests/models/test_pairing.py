@@ -50,7 +50,9 @@ def test_the_label_of_a_row_from_itertuples_is_no_feature():
     assert model.feature_names == ["x"]
 
 
-@pytest.mark.parametrize(("first", "later"), [([0, 1], ["0", "1"]), (["0", "1"], [0.0, 1.0])])
+@pytest.mark.parametrize(
+    ("first", "later"), [([0, 1], ["0", "1"]), (["0", "1"], [0.0, 1.0]), ([0, 1], ["0.0", "1.0"])]
+)
 def test_a_label_is_the_same_as_a_number_or_as_text(first, later):
     model, twin, x = wd.Classifier(), wd.Classifier(), [1, 5, 2, 6]
     model.learn(x, np.array(first + later, object)), model.learn_one([7], later[1])

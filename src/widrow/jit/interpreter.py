@@ -154,7 +154,7 @@ def _watched(turns: range) -> Iterator[int]:
         yield from turns[done : 2 * done]
         done, now = 2 * done, thread_time()
         left = (now - start) / (done - _SHORT) * (len(turns) - done)
-        if now - start > _SAMPLE_SECONDS and now + left > _clock.deadline:
+        if now + (left if now - start > _SAMPLE_SECONDS else 0.0) > _clock.deadline:
             raise TooSlow
 
 

@@ -1,5 +1,6 @@
 """A classifier's labels, as they turn up in a stream."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -53,7 +54,7 @@ class Labels:
         return {label: k for k, label in enumerate(self.places) if k != self.vacant}
 
     def respelled(self, column: Coded) -> Coded:
-        """Return labels in which 1 and "1" are the same, spelled as the first to come was."""
+        """Return labels in which 1, "1" and "1.0" are one, spelled as the first to come was."""
         known = self.seen().keys()
         if (
             len({isinstance(label, str) for label in (*known, *column.values) if label is not None})
@@ -63,8 +64,8 @@ class Labels:
         spellings: dict[str, Any] = {}
         for label in (*known, *(column.values[code] for code in np.argsort(column.first_rows()))):
             if label is not None:
-                spellings.setdefault(level_name(label), label)
-        same = coded_from([k if k is None else spellings[level_name(k)] for k in column.values])
+                spellings.setdefault(_meaning(label), label)
+        same = coded_from([k if k is None else spellings[_meaning(k)] for k in column.values])
         return Coded(same.codes[column.codes], same.values)
 
     def confirm(self, label: Any) -> bool:
@@ -100,6 +101,11 @@ class Labels:
         """Return the rule's targets for each place, and a last row of NaN for no label."""
         table = np.where(np.eye(max(len(self.places), 2)), 1.0, negative)[:, -self.outputs :]
         return np.vstack([table, np.full(self.outputs, np.nan)])
+
+
+def _meaning(label: Any) -> str:
+    """Return a label's text, without the ".0" of a whole number that was written as a float."""
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", level_name(label))
 
 
 def check_savable(labels: Iterable[Any]) -> None:

@@ -181,7 +181,7 @@ def test_a_start_far_from_the_targets_is_no_divergence():
 @pytest.mark.parametrize("verb", ["learn", "fit"])
 def test_the_matrix_of_delays_is_never_built(verb):
     x, d, _ = signal(200_000, 4)
-    getattr(wd.Filter(256), verb)(x[:9], d[:9])
+    getattr(wd.Filter(256), verb)(x, d)  # so that no import is counted
     tracemalloc.start()
     getattr(wd.Filter(256), verb)(x, d)
     peak = tracemalloc.get_traced_memory()[1]
