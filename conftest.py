@@ -10,6 +10,7 @@ import hashlib
 import os
 import re
 import shutil
+import signal
 import time
 from functools import partial
 from pathlib import Path
@@ -31,6 +32,7 @@ CHOSEN = os.environ.get("WIDROW_JIT")
 QUICK_CASES = 2
 QUICK_SECONDS, SECONDS = 0.5, 20
 """How long one test may spend in interpreted kernels."""
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job would ignore Ctrl-C
 gc.set_threshold(200_000)  # or compiling spends much of its time searching for garbage
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")

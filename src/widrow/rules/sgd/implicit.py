@@ -41,6 +41,8 @@ from widrow.settings import optional, validate
 
 MAX_LEVERAGE = 25.0
 """A feature's weight is trusted on a value whose square is up to this many times all before it."""
+_VAST = 2**23
+"""Past this many features, centring and the guard for sorted rows would cost gigabytes."""
 
 
 @dataclass(frozen=True)
@@ -191,7 +193,8 @@ class AveragedImplicitSGD(Stepper):
 
     def __init__(self, problem: Problem, loss: Loss, multiclass: str | None) -> None:
         super().__init__(problem, loss)
-        centred = PartlyCentred if problem.sparse else Centred
+        is_vast = problem.features > _VAST
+        centred = (Scaled if is_vast else PartlyCentred) if problem.sparse else Centred
         may_centre = problem.standardize and problem.intercept
         self.scaler = (centred if may_centre else Scaled).start(problem.features)
         self.logistic, self.softmax = loss == LogLoss(), problem.shares_softmax(loss, multiclass)
@@ -205,7 +208,9 @@ class AveragedImplicitSGD(Stepper):
         self.calibration = Calibration.start(problem.outputs)
         is_free = problem.classifies and problem.intercept and problem.start is None
         is_wanted = is_free and multiclass != "ovr"
-        self.stand_in = DiagonalLDA(problem, is_wanted) if self.logistic else StandIn()
+        self.stand_in = (
+            DiagonalLDA(problem, is_wanted) if self.logistic and not is_vast else StandIn()
+        )
         self.safeguards = np.array([1.0, 0.0])
         self._offset, self._direction = np.zeros(1), np.zeros(problem.features)
         self._averaged, self._steps, self._errors, self._probabilities = np.zeros(
