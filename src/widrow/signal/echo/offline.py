@@ -76,7 +76,8 @@ class Smoother:
                 if not (forward.any() and gated.has_stalled(slope)):
                     break
                 slope = clock.slope[0]
-            forward *= self._is_beyond_chance(heard, forward)
+            if not self._is_beyond_chance(heard, forward):
+                return gated, np.zeros(count)
         if not forward.any():
             return gated, forward[:count]
         reference = later.path.reference
@@ -93,13 +94,14 @@ class Smoother:
         the samples, would build on that. Chance earns less after pre-emphasis than a true echo.
         """
         is_open = echo != 0
-        if not is_open.any():
-            return False
-        plain = np.array([heard, heard - echo])
-        forms = plain[:, is_open], np.diff(plain, prepend=0)[:, is_open]
-        before, after = np.transpose([form.var(axis=1) for form in forms]) + SILENCE
-        evidence = 10 * np.log10(before / after) * np.count_nonzero(is_open) / self._rate
-        return bool((evidence > _CHANCE_EVIDENCE).any())
+        seconds, d, y = np.count_nonzero(is_open) / self._rate, heard - heard.mean(), echo
+        for least in _CHANCE_EVIDENCE:
+            before = np.einsum("i,i->", kept := d * is_open, kept) + SILENCE
+            kept -= y
+            if 10 * np.log10(before / (np.einsum("i,i->", kept, kept) + SILENCE)) * seconds > least:
+                return True
+            d, y = np.diff(d, prepend=d[0]), np.diff(y, prepend=0) * is_open
+        return False
 
     def _plan(
         self, arrivals: list[Arrival], length: int
