@@ -59,7 +59,7 @@ class RowBuffer:
         options = columns.options
         is_open = is_whole and not (options.imputes or options.categorical or self._others)
         self._takes_words = is_open and columns.absent_keys.is_vocabulary
-        self._vocabulary, self._readings = columns.numeric, columns.absent_keys.readings.keys()
+        self._readings = columns.absent_keys.readings.keys()
         self._values_of = itemgetter(*places or [None])
         self._plan_for = lru_cache(256)(self._plan)
         self._notice_for = lru_cache(256)(partial(unknown_keys_notice, columns))
@@ -151,7 +151,7 @@ class RowBuffer:
 
     def _load_words(self, x: dict[Any, Any], learns: bool) -> None:
         """Load a few keys of a large vocabulary, in which feature j is column j."""
-        row, known = self.row, self._vocabulary
+        row, known = self.row, self.row.numbers
         row.new.clear()
         if self._readings and not x.keys() >= self._readings:
             raise KeyError

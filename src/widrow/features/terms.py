@@ -129,7 +129,7 @@ class Row:
     """One row, on its way through the terms."""
 
     space: FeatureSpace
-    numbers: Mapping[str, int]
+    numbers: dict[str, int]
     """The feature of each numeric column."""
     number_of: Callable[[str], float]
     """Returns the row's number in a numeric column, or NaN if it is missing."""

@@ -188,9 +188,7 @@ class Model(BaseModel[State]):
     def evaluate(self, X: Any, y: Any) -> Evaluation:
         """Score what `predict` gives for these rows against their targets, and learn nothing."""
         check_pairing(X=X, y=y)
-        table, (_, column) = as_table(X), as_column(y, "y")
-        if len(column) != table.length:
-            raise InputError(f"X has {table.length} rows and y has {len(column)}. Give one each.")
+        table, _, column = _rows_and_targets(X, y)
         evaluation = self._new_evaluation(self._learned_state("evaluate"))
         self._add_to_evaluation(evaluation, *self._answer(table), column)
         return evaluation._checked()
@@ -495,9 +493,7 @@ class Model(BaseModel[State]):
         check_pairing(X=X, y=y, sample_weight=sample_weight)
         if self._options.lags:
             check_oldest_first(X=X, y=y)
-        table, (name, column) = as_table(X), as_column(y, "y")
-        if len(column) != table.length:
-            raise InputError(f"X has {table.length} rows and y has {len(column)}. Give one each.")
+        table, name, column = _rows_and_targets(X, y)
         state = self._working_state(earlier, table)
         state.target = name or state.target
         targets, offered = self._read_targets(state, column)
@@ -580,6 +576,14 @@ class Model(BaseModel[State]):
                 if self._was_skipped():
                     return math.nan
         return self.predict(as_row(x)).tolist()[0]
+
+
+def _rows_and_targets(X: Any, y: Any) -> tuple[Table, str | None, Column]:
+    """Return the rows, the target's name if it has one, and a target for each row."""
+    table, (name, column) = as_table(X), as_column(y, "y")
+    if len(column) != table.length:
+        raise InputError(f"X has {table.length} rows and y has {len(column)}. Give one each.")
+    return table, name, column
 
 
 def takes_matrix(model: Model) -> bool:
