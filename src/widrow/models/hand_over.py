@@ -122,8 +122,7 @@ def choose_for_fit(state: State, encoding: Encoding, batch: Batch, epochs: Epoch
     problem = replace(state.problem(), sparse=_is_sparse(state, encoding))
     # A `method` has no use for a factor, which costs much on sparse or wide rows.
     is_direct = epochs.method is None or not (state.is_sparse or problem.features > 200)
-    needs_errors = bool(state.columns.options.errors or state.columns.options.cluster)
-    if is_direct and fits_directly(problem, batch, epochs.seed, needs_errors):
+    if is_direct and fits_directly(problem, batch, epochs.seed, state.columns.options.is_robust):
         state.resize()
     else:
         to_linear_rule(state, encoding)

@@ -156,6 +156,18 @@ def test_the_command_streams_to_the_errors_of_a_fit(family, flags, widrow):  # n
     assert wd.load("m.npz").summary().std_errors[1] == got["std_errors"]["x"]
 
 
+def test_a_short_wide_fit_takes_its_clusters_from_the_first_column_as_from_the_last():
+    random, groups = np.random.default_rng(0), np.arange(380) % 20
+    X, y = random.normal(size=(380, 220)), random.random(380) < 0.5
+    probabilities = []
+    for place, rows in (0, np.c_[groups, X]), (220, np.c_[X, groups]):
+        with pytest.warns(wd.Notice, match="no finite optimum"):
+            model = wd.Classifier(cluster=place).fit(rows, y)
+        assert "20 clusters" in str(model.summary())
+        probabilities.append(model.predict_proba(rows))
+    np.testing.assert_allclose(*probabilities)
+
+
 @pytest.mark.parametrize("errors", ["hc1", "hc3", "hac", "cluster"])
 def test_robust_intervals_cover_95_times_in_100(errors):
     random, groups, hits = np.random.default_rng(0), np.arange(1000) // 10, []
